@@ -1,0 +1,12 @@
+from . import examples as examples
+from .errors import AccuracyError as AccuracyError
+from .errors import ModelError as ModelError
+from .errors import SojournError as SojournError
+from .models.finite import MDP as MDP
+from .models.finite import MRP as MRP
+from .models.finite import MarkovChain as MarkovChain
+from .models.policies import Policy as Policy
+from .models.policies import induce as induce
+from .solvers.solution import Solution as Solution
+from .solvers.verbs import evaluate as evaluate
+from .solvers.verbs import solve as solve

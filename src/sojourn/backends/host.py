@@ -1,0 +1,108 @@
+"""The NumPy backend, for small models: it compiles nothing."""
+
+from __future__ import annotations
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from sojourn.backends import linear
+from sojourn.backends.protocol import Effort, Sweep
+from sojourn.kernels import compensated, relaxation
+from sojourn.kernels.arrays import Array, Floats, Ints, segment_argmax, unsigned
+from sojourn.models.rows import Rows
+
+
+class NumpyBackend:
+    """Vectors are NumPy arrays. See `Backend` for what each method does."""
+
+    relaxes = False
+    small = True
+
+    def __init__(self, rows: Rows, gamma: float) -> None:
+        self.rows = rows
+        self.gamma = float(gamma)
+        self.roundoff = rows.roundoff
+        self.choices = rows.n_pairs / rows.n_states
+        self._mixes_fast = True  # until Jacobi steps stall
+
+    @property
+    def r(self) -> Floats:
+        return self.rows.r
+
+    def with_rewards(self, r: Floats) -> Self:
+        twin = copy.copy(self)
+        twin.rows = self.rows.with_rewards(r)
+        return twin
+
+    def upload(self, array: Array) -> Array:
+        return unsigned(array.astype(self.rows.indices.dtype)) if array.dtype.kind in "iu" else array.astype(float)
+
+    def download(self, vector: Array) -> Array:
+        return vector.astype(np.int64) if vector.dtype.kind == "u" else vector
+
+    def zeros(self) -> Floats:
+        return np.zeros(self.rows.n_states)
+
+    def extremes(self, vector: Floats) -> tuple[float, float]:
+        return float(vector.min()), float(vector.max())
+
+    def total(self, vector: Array) -> float:
+        return float(vector.sum())
+
+    def greedy(self, v: Floats | None) -> Sweep:
+        q = self.r if v is None else self.r + self.gamma * self.rows.expect(v)
+        policy = segment_argmax(q, self.rows.offsets)
+        values = q[policy]
+        return Sweep(values, self.upload(policy), *self.extremes(values if v is None else values - v))
+
+    def propagate(self, policy: Ints, x: Floats) -> Floats:
+        return self.gamma * self.rows.expect(x)[policy]
+
+    def evaluate(
+        self, policy: Ints, rhs: Floats, tol: float, transpose: bool = False, effort: Effort = "full"
+    ) -> Floats | None:
+        chain = self.rows.take(self.download(policy))
+        if self._mixes_fast and effort != "direct" and not transpose and chain.n_states > linear.DENSE_STATES:
+
+            def step(x: Floats) -> tuple[Floats, float, float]:
+                out = rhs + self.gamma * chain.expect(x)
+                return out, *self.extremes(out - x)
+
+            x = linear.jacobi(step, rhs, self.gamma, tol, float(abs(rhs).max()), 100, self.gamma < 1)
+            if x is not None:
+                return x
+            self._mixes_fast = False
+        return linear.factorised(chain, self.gamma, rhs, transpose)
+
+    def sweep_in_place(self, v: Floats) -> None:
+        rows, blocks = self.rows, -(-self.rows.n_states // relaxation.BLOCK)
+        policy, stamps = self.upload(rows.offsets[:-1]), np.zeros(blocks, dtype=np.int64)
+        relaxation.relax.sized(self._steps)(
+            np.arange(blocks), np.zeros(blocks, dtype=bool), stamps + relaxation.WATCHED + 1,
+            np.empty((0, 0), dtype=policy.dtype), stamps, stamps.copy(), np.zeros(blocks), 0,
+            *rows.pattern, rows.p, rows.r, self.gamma, np.inf, v, policy,
+        )  # fmt: skip
+
+    def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
+        return False
+
+    def advantages(self, high: Floats, low: Floats) -> tuple[Floats, float]:
+        out = np.empty(self.rows.n_pairs)
+        return out, self._advantages(0, self.rows.n_states, high, low, out)
+
+    @property
+    def _steps(self) -> int:
+        """Chooses the form of the kernels that both host backends use: here, interpreted."""
+        return 0
+
+    def _advantages(self, first: int, last: int, high: Floats, low: Floats, out: Floats) -> float:
+        rows = self.rows
+        per_entry = rows.rewards is not None
+        rewards = rows.r if rows.rewards is None else rows.rewards
+        return float(
+            compensated.advantages.sized(self._steps)(
+                first, last, *rows.pattern, rows.given, rewards, per_entry, self.gamma, high, low, rows.wobble, out
+            )
+        )

@@ -1,0 +1,43 @@
+"""Built-in models."""
+
+from sojourn.models.finite import MDP, MRP
+
+
+def study() -> MRP:
+    """Three stages of learning a subject, discounted by 0.9."""
+    return MRP(
+        [[0.55, 0.40, 0.05], [0.15, 0.55, 0.30], [0.05, 0.10, 0.85]],
+        r=[-1, 2, 5],
+        gamma=0.9,
+        states=["Review", "Practice", "Mastery"],
+    )
+
+
+def student(gamma: float = 0.9) -> MRP:
+    """A student's day, after David Silver's reinforcement learning course."""
+    moves = {
+        "Class 1": {"Class 2": 0.5, "Facebook": 0.5},
+        "Class 2": {"Class 3": 0.8, "Sleep": 0.2},
+        "Class 3": {"Pass": 0.6, "Pub": 0.4},
+        "Pass": {"Sleep": 1},
+        "Pub": {"Class 1": 0.2, "Class 2": 0.4, "Class 3": 0.4},
+        "Facebook": {"Class 1": 0.1, "Facebook": 0.9},
+    }
+    return MRP(moves, r=[-2, -2, -2, 10, 1, -1, 0], gamma=gamma, terminal=["Sleep"])
+
+
+def student_mdp(gamma: float = 1) -> MDP:
+    """The student's day with decisions, from the same course."""
+    rows = [
+        ("Facebook", "facebook", "Facebook", 1, -1),
+        ("Facebook", "quit", "Class 1", 1, 0),
+        ("Class 1", "facebook", "Facebook", 1, -1),
+        ("Class 1", "study", "Class 2", 1, -2),
+        ("Class 2", "sleep", "Sleep", 1, 0),
+        ("Class 2", "study", "Class 3", 1, -2),
+        ("Class 3", "study", "Sleep", 1, 10),
+        ("Class 3", "pub", "Class 1", 0.2, 1),
+        ("Class 3", "pub", "Class 2", 0.4, 1),
+        ("Class 3", "pub", "Class 3", 0.4, 1),
+    ]
+    return MDP.from_transitions(rows, gamma, terminal=["Sleep"])

@@ -1,0 +1,1 @@
+"""What follows from the pattern of transitions alone: reachability, components and quotients."""

@@ -1,0 +1,1 @@
+"""Labels, validation, the model types and policies."""

@@ -1,0 +1,62 @@
+"""How the rows of a model are named."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import LabelError
+from sojourn.kernels.arrays import Ints, owners
+from sojourn.models.labels import Labels, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The state and action of every pair.
+
+    `actions` is None in a model without decisions. `codes` holds each pair's position in `actions`, with -1 for the
+    one pair of a terminal state; it is None where a state's pairs are simply its first actions in order.
+    """
+
+    states: Labels
+    offsets: Ints
+    actions: Labels | None = None
+    codes: Ints | None = None
+    first_state: int = 0
+
+    def action_codes(self, pairs: Ints | None = None) -> Ints:
+        """The position in `actions` of the given pairs, or of all; -1 for a terminal state's."""
+        if self.codes is not None:
+            return self.codes if pairs is None else self.codes[pairs]
+        if pairs is None:
+            return np.arange(self.offsets[-1], dtype=self.offsets.dtype) - self.offsets[owners(self.offsets)]
+        return pairs - self.offsets[np.searchsorted(self.offsets, pairs.astype(self.offsets.dtype), "right") - 1]
+
+    def pairs_of(self, position: int) -> Ints:
+        return np.arange(self.offsets[position], self.offsets[position + 1])
+
+    def action_labels(self, pairs: Ints) -> list[Any]:
+        """The action of each pair; None where there is none."""
+        codes = self.action_codes(pairs).tolist()
+        return [None if self.actions is None or code < 0 else self.actions[code] for code in codes]
+
+    def actions_in(self, state: Any) -> list[Any]:
+        """The actions available in a state; none in a terminal one."""
+        codes = self.action_codes(self.pairs_of(self.states.index(state)))
+        return [] if self.actions is None else self.actions.take(codes[codes >= 0])
+
+    def pair(self, state: Any, action: Any) -> int:
+        """The row of an action in a state."""
+        available = self.actions_in(state)
+        if action not in available:
+            choice = f"Choose from {listing(available, len(available))}." if available else "It needs none."
+            raise LabelError(f"State {state!r} has no action {action!r}. {choice}")
+        return int(self.offsets[self.states.index(state)]) + available.index(action)
+
+    def place(self, pair: int) -> str:
+        """A pair, as a message names it."""
+        state = self.states[self.first_state + int(np.searchsorted(self.offsets, pair, "right")) - 1]
+        [action] = self.action_labels(np.array([pair]))
+        return f"state {state!r}" if action is None else f"state {state!r} under action {action!r}"

@@ -1,0 +1,209 @@
+"""Vectors and matrices that are read by label."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_CEILING, Context
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from sojourn.errors import ModelError, SojournError
+from sojourn.kernels.arrays import Array, frozen
+from sojourn.models.labels import Labels, plain
+from sojourn.models.matrices import is_sparse
+
+DENSE_LIMIT = 250_000_000  # cells in a dense result: 2 GB
+_SHOWN = 20
+
+
+def digits(value: Any, error_bound: float = 0.0, most: int = 10) -> str:
+    """A number to the digits that its bound supports, and to `most` significant ones at the most.
+
+    >>> digits(22.530120481, 3e-4), digits(1e-12, 1e-9), digits(-math.inf)
+    ('22.53', '0', '-inf')
+    """
+    if not isinstance(value, float | np.floating) or not math.isfinite(value):
+        return "" if value is None else str(value)
+    if 0 < error_bound < math.inf and value:
+        places = min(math.floor(-math.log10(2 * error_bound)), most - 1 - math.floor(math.log10(abs(float(value)))))
+        value = round(float(value), places)
+    return f"{value + 0.0:.{most}g}"
+
+
+def bound_text(error_bound: float) -> str:
+    """A bound to two digits, rounded up so that it still holds.
+
+    >>> bound_text(1.21e-9)
+    '1.3e-09'
+    """
+    return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(float(error_bound)))):.2g}"
+
+
+def shown_positions(count: int, most: int = _SHOWN) -> list[int]:
+    """The rows that a printed table shows: all, or both ends."""
+    return list(range(count)) if count <= most else [*range(most // 2), *range(count - most // 2, count)]
+
+
+def text_table(header: Sequence[str], lines: Sequence[Sequence[str]], total: int) -> str:
+    """Aligned columns, with a mark in the middle if `lines` are only the ends of `total`."""
+    table = [list(header), *map(list, lines)]
+    if total > len(lines):
+        table.insert(1 + len(lines) // 2, ["..."] * len(header))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in table)
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def polars_frame(columns: Mapping[str, Any]) -> Any:
+    """A Polars frame. Labels of mixed or compound types become text, and fractions become floats."""
+    import polars as pl
+
+    def series(name: str, values: Any) -> Any:
+        values = np.asarray(values) if isinstance(values, Labels) else values
+        if isinstance(values, np.ndarray) and values.dtype != object:
+            return pl.Series(name, values)
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds & {Fraction} and kinds <= {Fraction, float, int}:
+            return pl.Series(name, [None if value is None else float(value) for value in values])
+        simple = len(kinds) == 1 and kinds <= {str, int, float, bool}
+        return pl.Series(name, [value if simple or value is None else str(value) for value in values])
+
+    return pl.DataFrame([series(name, values) for name, values in columns.items()])
+
+
+def pandas_index(labels: Labels) -> Any:
+    return import_pandas().Index(np.asarray(labels), name=labels.noun, tupleize_cols=False)
+
+
+def import_pandas() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise SojournError("to_pandas needs pandas. Install it with: pip install pandas") from None
+    return pandas
+
+
+class _ArrayLike(NDArrayOperatorsMixin):
+    """Arithmetic on a labelled result gives a plain array."""
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(out, _ArrayLike) for out in options.get("out", ())):
+            options.pop("out")  # x += 1 makes a new array
+        arrays = (np.asarray(each) if isinstance(each, _ArrayLike) else each for each in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
+
+
+class LabelledVector(_ArrayLike):
+    """One number per label, each within `error_bound` of the truth.
+
+    >>> LabelledVector(np.array([0.25, 0.75]), Labels(["dry", "wet"]))["wet"]
+    0.75
+    """
+
+    def __init__(self, values: Array, labels: Labels, name: str = "value", error_bound: float = 0.0) -> None:
+        self.values = frozen(values)
+        self.labels = labels
+        self.name = name
+        self.error_bound = error_bound
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __getitem__(self, label: Any) -> Any:
+        return plain(self.values[self.labels.index(label)])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def to_dict(self) -> dict[Any, Any]:
+        return dict(zip(self.labels, self, strict=True))
+
+    def to_pandas(self) -> Any:
+        return import_pandas().Series(self.values, index=pandas_index(self.labels), name=self.name, copy=True)
+
+    def to_polars(self) -> Any:
+        return polars_frame({self.labels.noun: self.labels, self.name: self.values})
+
+    def __repr__(self) -> str:
+        lines = [(str(self.labels[at]), digits(self.values[at], self.error_bound)) for at in shown_positions(len(self))]
+        return text_table((self.labels.noun, self.name), lines, len(self))
+
+
+class LabelledMatrix(_ArrayLike):
+    """A dense or sparse matrix read as `x[row, column]`; `x[row]` is a whole row."""
+
+    def __init__(
+        self, values: Any, rows: Labels, columns: Labels, name: str = "value", error_bound: float = 0.0
+    ) -> None:
+        self.values: Any = values.tocsr() if is_sparse(values) else frozen(values)
+        self.rows = rows
+        self.columns = columns
+        self.name = name
+        self.error_bound = error_bound
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.rows), len(self.columns)
+
+    def _row(self, position: int) -> LabelledVector:
+        row = self.values[[position]].toarray()[0] if is_sparse(self.values) else self.values[position]
+        return LabelledVector(row, self.columns, self.name, self.error_bound)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and len(key) == 2 and key not in self.rows:
+            row, column = key
+            if isinstance(row, slice) and row == slice(None):
+                cells = self.values[:, [self.columns.index(column)]]
+                cells = cells.toarray() if is_sparse(cells) else cells
+                return LabelledVector(cells[:, 0], self.rows, self.name, self.error_bound)
+            if isinstance(column, slice) and column == slice(None):
+                return self._row(self.rows.index(row))
+            return plain(self.values[self.rows.index(row), self.columns.index(column)])
+        return self._row(self.rows.index(key))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[LabelledVector]:
+        return map(self._row, range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if not is_sparse(self.values):
+            return np.array(self.values, dtype=dtype, copy=copy)
+        if math.prod(self.shape) > DENSE_LIMIT:
+            raise ModelError(f"A dense array of shape {self.shape} is too large. Use .values, which is sparse.")
+        return np.asarray(self.values.toarray(), dtype=dtype)
+
+    def to_pandas(self) -> Any:
+        index, columns = pandas_index(self.rows), pandas_index(self.columns)
+        return import_pandas().DataFrame(np.asarray(self), index=index, columns=columns, copy=True)
+
+    def to_polars(self) -> Any:
+        names = [str(label) for label in self.columns]
+        if len(set(names)) < len(names):
+            names = [repr(label) for label in self.columns]
+        first = self.rows.noun
+        while first in names:
+            first += "_"
+        return polars_frame({first: self.rows, **dict(zip(names, np.asarray(self).T, strict=True))})
+
+    def __repr__(self) -> str:
+        columns = shown_positions(len(self.columns), 8)
+        table = [[self.rows.noun, *(str(self.columns[at]) for at in columns)]]
+        for row in shown_positions(len(self)):
+            table.append([str(self.rows[row]), *(digits(self.values[row, at], self.error_bound, 6) for at in columns)])
+        if len(columns) < len(self.columns):
+            for line in table:
+                line.insert(1 + len(columns) // 2, "...")
+        return text_table(table[0], table[1:], len(self))

@@ -1,0 +1,199 @@
+"""Drafts of models from lists of transitions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import LabelError, ModelError
+from sojourn.kernels.arrays import Array, Ints, starts_of
+from sojourn.models.drafts import optional_labels
+from sojourn.models.labels import Labels, listing, plain
+from sojourn.models.layout import Layout
+from sojourn.models.matrices import is_frame, is_keyed
+from sojourn.models.numbers import as_numbers
+from sojourn.models.rows import Rows
+from sojourn.models.validation import Draft
+
+# The columns of a transition table, and the other headers that mean the same.
+COLUMNS = {
+    "state": ("state", "from", "fromstate", "source", "currentstate", "s"),
+    "action": ("action", "a"),
+    "next_state": ("nextstate", "next", "to", "tostate", "target", "successor", "s'"),
+    "probability": ("probability", "prob", "p"),
+    "reward": ("reward", "r"),
+}
+
+
+def column_named(header: Any) -> str | None:
+    """Which column of a transition table a header means, in any case or spacing.
+
+    >>> column_named(" Next State ")
+    'next_state'
+    """
+    key = re.sub(r"[\s_.-]", "", str(header)).casefold()
+    return next((name for name, spellings in COLUMNS.items() if key in spellings), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """A table of transitions whose labels are already coded as positions. `from_transitions` takes it as it is.
+
+    The columns may be in any row order; the model takes over the arrays. A state's actions keep the order in
+    which they first appear.
+    """
+
+    states: Labels
+    state: Ints
+    next_state: Ints
+    probability: Array
+    reward: Array | None = None
+    actions: Labels | None = None
+    action: Ints | None = None
+
+    def draft(self) -> Draft:
+        n = len(self.states)
+        key = self.state.astype(np.int64)
+        if self.actions is not None and self.action is not None:
+            key = key * len(self.actions) + self.action
+        order = slice(None) if (key[1:] >= key[:-1]).all() else np.argsort(key, kind="stable")
+        key = key[order]
+        heads = np.flatnonzero(np.diff(key, prepend=-1))
+        first = heads if isinstance(order, slice) else order[heads]
+        indptr, codes = np.append(heads, len(key)), None if self.action is None else self.action[first]
+        counts = np.bincount(self.state[first], minlength=n)
+        if self.action is None:  # a state with no transitions keeps an empty row, as in a matrix
+            indptr, counts = starts_of(np.bincount(self.state, minlength=n)), np.ones(n, dtype=int)
+        given = self.probability[order]
+        rewards = None if self.reward is None else self.reward[order]
+        r = np.zeros(len(indptr) - 1, dtype=float if rewards is None else rewards.dtype)
+        if rewards is not None:
+            r[np.diff(indptr) > 0] = rewards[heads]
+            if (rewards == np.repeat(r, np.diff(indptr))).all():
+                rewards = None
+            else:
+                r[:] = 0
+        indices = self.next_state[order]
+        ordered = bool(((indices[1:] > indices[:-1]) | (key[1:] != key[:-1])).all())
+        rows = Rows(starts_of(counts), indptr, indices, given, r, given, rewards, ordered)
+        draft = Draft(rows, Layout(self.states, rows.offsets, self.actions, codes))
+        if isinstance(order, slice) or self.action is None:
+            return draft
+        return draft.take(np.lexsort((first, self.state[first])), counts)
+
+
+def read_transitions(table: Any, names: tuple[str, ...], states: Any, actions: Any = None) -> Transitions:
+    """Rows or a frame with the columns `names`, of which a last `reward` may be left out."""
+    if isinstance(table, Transitions):
+        return _reordered(table, optional_labels(states))
+    columns = _named_columns(table, names) if is_frame(table) or isinstance(table, Mapping) else _split(table, names)
+    if len(columns["state"]) == 0 and states is None:
+        raise ModelError("The list of transitions is empty. A model needs at least one.")
+    labels, (state, next_state) = _encode([columns["state"], columns["next_state"]], optional_labels(states), "state")
+    numbers = {
+        name: as_numbers(columns[name], f"The {name} column")
+        for name in names[-2:]
+        if name in columns.keys() - {"next_state"}
+    }
+    for name, values in numbers.items():
+        if values.ndim != 1:
+            raise ModelError(f"The {name} column must hold one number per row.")
+    coded = Transitions(labels, state, next_state, numbers["probability"], numbers.get("reward"))
+    if "action" not in names:
+        return coded
+    action_labels, [action] = _encode([columns["action"]], optional_labels(actions, "action"), "action")
+    return replace(coded, actions=action_labels, action=action)
+
+
+def _reordered(table: Transitions, states: Labels | None) -> Transitions:
+    if states is None:
+        return table
+    positions = states.positions(table.states)
+    return replace(table, states=states, state=positions[table.state], next_state=positions[table.next_state])
+
+
+def _split(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    form = f"({', '.join(names)})"
+    if isinstance(table, str) or not isinstance(table, Iterable):
+        raise ModelError(f"The transitions are a {type(table).__name__}. Give rows {form}, or read a file with load.")
+    lengths = {len(names), len(names) - (names[-1] == "reward")}
+    if isinstance(table, np.ndarray) and table.ndim == 2 and table.shape[1] in lengths:
+        return dict(zip(names, table.T, strict=False))
+    rows = list(table)
+    if rows and isinstance(rows[0], Mapping):
+        return _named_columns({key: [row.get(key) for row in rows] for key in rows[0]}, names)
+    for number, row in enumerate(rows):
+        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) not in lengths:
+            raise ModelError(f"Transition {number} is {row!r:.80}. Give each as {form}.")
+    return {name: [row[at] if at < len(row) else 0 for row in rows] for at, name in enumerate(names)}
+
+
+def _named_columns(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    headers = list(table.columns if is_frame(table) else table)
+    found: dict[str | None, Any] = {}
+    for header in headers:
+        name = column_named(header)
+        if name is not None and found.setdefault(name, header) != header:
+            raise ModelError(f"The columns {found[name]!r} and {header!r} both mean {name}. Keep one.")
+        if name is not None and name not in names:
+            raise ModelError(f"The table has a column {header!r}. Use {'MDP' if name == 'action' else 'MRP'} for it.")
+    strangers = [header for header in headers if column_named(header) is None]
+    for name in names:
+        if name not in found and (name != "reward" or strangers):
+            raise ModelError(
+                f"The table has no {name} column; its columns are {listing(headers, len(headers), 12)}. "
+                f"Name them {', '.join(names)}."
+            )
+    if is_frame(table):
+        import narwhals as nw
+
+        frame = nw.from_native(table, eager_only=True)
+        series = {name: frame.get_column(found[name]) for name in names if name in found}
+        return {name: each.to_numpy() if each.dtype.is_numeric() else each.to_list() for name, each in series.items()}
+    if len({len(table[header]) for header in found.values()}) > 1:
+        raise ModelError("The columns of the table differ in length. Give one value per transition in each.")
+    return {name: table[found[name]] for name in names if name in found}
+
+
+def _encode(columns: list[Any], labels: Labels | None, noun: str) -> tuple[Labels, list[Ints]]:
+    """Positions for columns of labels. Whole numbers are put in order, and others as they first appear."""
+    if all(isinstance(column, np.ndarray) and column.dtype.kind in "iuf" for column in columns):
+        distinct, codes = np.unique(np.concatenate(columns), return_inverse=True)
+        seen = distinct.tolist()
+        if all(isinstance(label, float) and label.is_integer() for label in seen):
+            seen = [int(label) for label in seen]
+    else:
+        positions: dict[Any, int] = {}
+        try:
+            codes = np.array([positions.setdefault(label, len(positions)) for each in columns for label in each], int)
+        except TypeError as error:
+            raise ModelError(f"A {noun} label must be hashable ({error}). Use tuples, not lists.") from None
+        seen = list(map(plain, positions))
+    for code, label in enumerate(seen):
+        if label is None or type(label).__name__ == "NAType" or label != label:
+            row = int(np.argmax(codes == code)) % len(columns[0])
+            raise ModelError(f"Transition {row} has {label} for a {noun}. Fill it in, or leave the row out.")
+    if labels is None and all(type(label) is int for label in seen):
+        labels = Labels(
+            len(seen) if min(seen, default=0) == 0 and max(seen, default=-1) == len(seen) - 1 else sorted(seen), noun
+        )
+    labels = Labels(seen, noun) if labels is None else labels
+    try:
+        return labels, np.split(labels.positions(seen)[codes], len(columns))
+    except LabelError as error:
+        raise LabelError(f"A transition names a {noun} that is not in {noun}s=. {error}") from None
+
+
+def from_nested(P: Mapping[Any, Any], states: Any, actions: Any) -> Draft:
+    """P[state][action][next], without rewards."""
+    rows = []
+    for state, choices in P.items():
+        if not is_keyed(choices) or not all(is_keyed(moves) and len(moves) for moves in choices.values()):
+            raise ModelError(f"P[{state!r}] is {choices!r:.60}. Give {{action: {{next state: probability}}}}.")
+        rows += [(state, action, *move) for action, moves in choices.items() for move in moves.items()]
+    states = dict.fromkeys([*P, *(row[2] for row in rows)]) if states is None else states
+    return read_transitions(rows, ("state", "action", "next_state", "probability"), states, actions).draft()

@@ -1,0 +1,203 @@
+"""From a model as it was given to one that every kernel can trust."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask, owners, segment_sums, starts_of
+from sojourn.models.layout import Layout
+from sojourn.models.numbers import as_floats
+from sojourn.models.rows import Rows
+
+ROW_SUM_TOLERANCE = 1e-5
+_NEGATIVE_ROUNDING = -1e-13  # what 1 - sum(others) can come to
+_MOST_OF_A_KIND = 100
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One thing wrong with a model."""
+
+    code: str
+    message: str
+
+
+class InvalidModel(ModelError):
+    """Reads as the first fault of a model; `faults` lists the others too, up to 100 of each kind."""
+
+    def __init__(self, message: str, faults: tuple[Fault, ...] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A model with the right shapes and indices, whose numbers are not yet checked.
+
+    Its rows hold the numbers as given, fractions included. Rows and states may be empty.
+    """
+
+    rows: Rows
+    layout: Layout
+
+    def take(self, pairs: Ints, counts: Ints) -> Draft:
+        """Keep `pairs`, of which each state has `counts`."""
+        rows = self.rows.take(pairs, starts_of(counts))
+        codes = None if self.layout.actions is None else self.layout.action_codes()[pairs]
+        return Draft(rows, replace(self.layout, offsets=rows.offsets, codes=codes))
+
+    def with_loops(self, states: Ints, r: Array | None = None) -> Draft:
+        """Replace what `states` do by staying put: as terminal states, or paying `r` per pair under each action."""
+        rows, layout = self.rows, self.layout
+        counts, owner = np.diff(rows.offsets), rows.pair_states()
+        looping = np.isin(owner, states)
+        pairs, codes = np.where(looping, -1, np.arange(rows.n_pairs)), layout.action_codes()
+        if r is None:
+            counts[states] = 1
+            places = np.searchsorted(owner[~looping], states)
+            pairs, codes = (np.insert(each[~looping], places, -1) for each in (pairs, codes))
+        moves = (states + rows.first_state, 0) if r is None else (owner[looping] + rows.first_state, r[looping])
+        rows = rows.take(pairs, starts_of(counts), moves)
+        return Draft(rows, replace(layout, offsets=rows.offsets, codes=None if layout.actions is None else codes))
+
+
+def validate(draft: Draft, terminal: Ints, normalize: bool, sense: str) -> tuple[Draft, Rows]:
+    """The draft without unavailable actions and zeros, and its rows in float64; or `InvalidModel`."""
+    if draft.rows.n_columns == 0:
+        raise ModelError("The model is empty. It needs at least one state.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        paid = as_floats(draft.rows.r if draft.rows.rewards is None else draft.rows.rewards)
+        finite = bool(np.isfinite(paid).all())
+        if not finite and draft.layout.actions is not None:
+            draft = _without_unavailable(draft, -np.inf if sense == "max" else np.inf)
+        faults: list[Fault] = []
+        as_given = draft
+        if len(terminal):
+            faults += _terminal_rewards(draft, terminal)
+            draft = draft.with_loops(terminal)
+        if not as_floats(draft.rows.given).min(initial=1.0) > 0:
+            draft = _without_zeros(draft)
+            faults += _bad_probabilities(draft)
+        rows = _in_floats(draft.rows)
+        sums = rows.row_sums()
+        faults += _bad_sums(draft, sums, normalize, as_given)
+        if not finite:
+            faults += _bad_rewards(draft, sense)
+    if faults:
+        raise InvalidModel(faults[0].message, tuple(faults))
+    return draft, rows.scaled(sums)
+
+
+def _in_floats(rows: Rows) -> Rows:
+    given = as_floats(rows.given)
+    rewards = None if rows.rewards is None else as_floats(rows.rewards)
+    return replace(rows, p=given, given=given, r=as_floats(rows.r), rewards=rewards)
+
+
+def _where(mask: Mask) -> list[int]:
+    return np.flatnonzero(mask)[:_MOST_OF_A_KIND].tolist()
+
+
+def _without_unavailable(draft: Draft, marker: float) -> Draft:
+    rows = draft.rows
+    available = rows.r != marker
+    if rows.rewards is not None:
+        available &= segment_sums((rows.rewards == marker) & (rows.given != 0), rows.indptr) == 0
+    return draft.take(np.flatnonzero(available), segment_sums(available, rows.offsets))
+
+
+def _without_zeros(draft: Draft) -> Draft:
+    rows = draft.rows
+    given = as_floats(rows.given)
+    kept = ~((given <= 0) & (given >= _NEGATIVE_ROUNDING))
+    given, rewards = rows.given[kept], None if rows.rewards is None else rows.rewards[kept]
+    indptr = starts_of(segment_sums(kept, rows.indptr))
+    rows = replace(rows, indptr=indptr, indices=rows.indices[kept], p=given, given=given, rewards=rewards)
+    return Draft(rows, draft.layout)
+
+
+def _move(draft: Draft, entry: int) -> str:
+    pair = int(np.searchsorted(draft.rows.indptr, entry, "right")) - 1
+    return f"from {draft.layout.place(pair)} to {draft.layout.states[int(draft.rows.indices[entry])]!r}"
+
+
+def _bad_probabilities(draft: Draft) -> Iterator[Fault]:
+    given = as_floats(draft.rows.given)
+    for entry in _where(np.isnan(given)):
+        yield Fault("not_a_number", f"The probability {_move(draft, entry)} is NaN. Give a number; 0 if impossible.")
+    for entry in _where(given < 0):
+        yield Fault(
+            "negative_probability",
+            f"The probability {_move(draft, entry)} is negative: {given[entry]:.12g}. Give a number from 0 to 1.",
+        )
+
+
+def _transposed(draft: Draft) -> bool:
+    """Whether the matrix of every action has columns that sum to one."""
+    rows = draft.rows
+    codes = np.maximum(draft.layout.action_codes(), 0).astype(np.int64)
+    width = int(codes.max(initial=0)) + 1
+    if rows.n_pairs != width * rows.n_columns:
+        return False
+    columns = codes[owners(rows.indptr)] * rows.n_columns + rows.indices
+    sums = np.bincount(columns, as_floats(rows.given), minlength=rows.n_pairs)
+    return bool((abs(sums - 1) <= 1e-3).all()) and not (abs(_in_floats(rows).row_sums() - 1) <= 1e-3).all()
+
+
+def _bad_sums(draft: Draft, sums: Floats, normalize: bool, as_given: Draft) -> Iterator[Fault]:
+    rows, layout = draft.rows, draft.layout
+    low, high = (
+        (5e-324, 1.79e308) if normalize else (1 - ROW_SUM_TOLERANCE * 1.000001, 1 + ROW_SUM_TOLERANCE * 1.000001)
+    )
+    if low <= sums.min(initial=1.0) and sums.max(initial=1.0) <= high and (rows.offsets[1:] > rows.offsets[:-1]).all():
+        return
+    transposed = _transposed(as_given)
+    stuck = segment_sums(sums != 0, rows.offsets) == 0
+    if not transposed:
+        for position in _where(stuck):
+            state = layout.states[rows.first_state + position]
+            yield Fault(
+                "dead_end",
+                f"State {state!r} has no way out: its probabilities sum to 0. If the process ends there, "
+                f"declare it with terminal=[{state!r}]; otherwise check its spelling or add its transitions.",
+            )
+    for pair in _where(((sums < low) | (sums > high)) & (transposed | ~stuck[rows.pair_states()])):
+        if transposed:
+            remedy = "The columns sum to 1, so the matrix is probably transposed: a row is from, a column is to."
+        elif sums[pair] == 0:
+            remedy = "Add its transitions, or mark the action unavailable with a reward of -inf (inf for costs)."
+        elif 0 < sums[pair] < np.inf:
+            remedy = "Correct them, or pass normalize=True to rescale rows that hold counts or rounded numbers."
+        else:
+            remedy = "Give numbers from 0 to 1."
+        message = f"Probabilities from {layout.place(pair)} sum to {sums[pair]:.12g}, not 1. {remedy}"
+        yield Fault("transposed" if transposed else "row_sum", message)
+
+
+def _bad_rewards(draft: Draft, sense: str) -> Iterator[Fault]:
+    rows = draft.rows
+    paid = as_floats(rows.r if rows.rewards is None else rows.rewards)
+    marker = "-inf" if sense == "max" else "inf"
+    hint = "" if draft.layout.actions is None else f", or {marker} to mark the action unavailable"
+    for at in _where(~np.isfinite(paid)):
+        place = f"of {draft.layout.place(at)}" if rows.rewards is None else _move(draft, at)
+        value = "NaN" if np.isnan(paid[at]) else paid[at]
+        yield Fault("bad_reward", f"The reward {place} is {value}. Give a finite number{hint}.")
+
+
+def _terminal_rewards(draft: Draft, terminal: Ints) -> Iterator[Fault]:
+    rows = draft.rows
+    pays = rows.r != 0
+    if rows.rewards is not None:
+        pays = segment_sums((rows.rewards != 0) & (rows.given != 0), rows.indptr) > 0
+    for pair in _where(pays & np.isin(rows.pair_states(), terminal)):
+        paid = rows.r[pair : pair + 1] if rows.rewards is None else rows.rewards[rows.indptr[pair] :]
+        yield Fault(
+            "terminal_reward",
+            f"Terminal {draft.layout.place(pair)} is given the reward {float(paid[paid != 0][0]):.12g}, but a terminal "
+            "state earns nothing. Put the reward on the transitions into it.",
+        )

@@ -1,0 +1,1 @@
+"""The outer loops and their proofs, written once for every backend."""

@@ -1,0 +1,178 @@
+"""The same numerical questions in rational arithmetic, by policy iteration on FLINT's fractions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from flint import fmpq, fmpq_mat, fmpz
+
+from sojourn.errors import AccuracyError
+from sojourn.graph.end_components import end_components
+from sojourn.graph.reach import Graph
+from sojourn.kernels.arrays import Array, Ints, Mask, gather, segment_argmax, starts_of
+from sojourn.models.numbers import Number, as_floats
+from sojourn.models.rows import Rows
+from sojourn.solvers.absorbing import ends_of, mend, terminating_policy
+from sojourn.solvers.answer import Answer, Target
+from sojourn.solvers.arithmetic import Floating, Gains, doubts
+
+MOST_STATES = 5000
+MOST_TRANSITIONS = 500_000
+MOST_COUPLED = 600  # states that can all reach each other under one policy
+_WORK = 3e7  # products of short fractions, or their equivalent: about a minute
+
+
+class TooLarge(AccuracyError):
+    """Rational arithmetic would take too long."""
+
+
+def check_size(rows: Rows) -> None:
+    if rows.n_states > MOST_STATES or rows.n_entries > MOST_TRANSITIONS:
+        raise TooLarge(
+            f"Rational arithmetic takes up to {MOST_STATES:,} states and {MOST_TRANSITIONS:,} transitions, and this "
+            f"model has {rows.n_states:,} and {rows.n_entries:,}."
+        )
+
+
+def _fast(values: Array) -> Array:
+    return np.array([fmpq(int(each.numerator), int(each.denominator)) for each in values.tolist()], dtype=object)
+
+
+def _fractions(values: Array) -> Array:
+    return np.array([Fraction(int(each.numerator), int(each.denominator)) for each in values.tolist()], dtype=object)
+
+
+def _in_flint(rows: Rows) -> Rows:
+    p = _fast(rows.p)
+    return replace(rows, p=p, given=p, r=_fast(rows.r), rewards=None)
+
+
+class Rational:
+    """Rows and answers hold `Fraction`s. A floating-point solve supplies the first policy."""
+
+    decisive = True
+
+    def __init__(self, floating: Floating, rounding: Number) -> None:
+        self.rounding = Fraction(rounding)
+        self._floating = replace(floating, method="auto")
+        self._work = 0.0
+
+    def discounted(self, rows: Rows, gamma: Number, target: Target) -> Answer:
+        guess = rows.offsets[:-1].astype(np.int64)
+        if rows.n_pairs > rows.n_states:
+            guess = self._floating.discounted(_rounded(rows), min(float(gamma), 1 - 1e-12), Target()).policy
+        return self._optimise(_in_flint(rows), Fraction(gamma), guess, np.zeros(rows.n_states, dtype=bool))
+
+    def absorbing(self, rows: Rows, target: Target) -> Answer:
+        graph = Graph(rows)
+        ends = ends_of(graph)
+        guess = terminating_policy(graph, ends)
+        if rows.n_pairs > rows.n_states:
+            guess = mend(rows, ends, self._floating.absorbing(_rounded(rows), Target()).policy, guess)
+        return self._optimise(_in_flint(rows), Fraction(1), guess, ends)
+
+    def _optimise(self, rows: Rows, gamma: Fraction, policy: Ints, ends: Mask) -> Answer:
+        """A strict improvement of a terminating policy terminates, as long as no cycle gains."""
+        factor, iterations = fmpq(gamma.numerator, gamma.denominator), 0
+        while True:
+            iterations += 1
+            chain = rows.take(policy)
+            v = self.solve_chain(chain, factor, chain.r, ends)
+            better = self._improved(rows, factor, v, policy)
+            if better is policy:
+                return Answer(_fractions(v), policy, 0.0, iterations, precision="rational")
+            policy = better
+
+    def _improved(self, rows: Rows, gamma: Any, v: Array, policy: Ints) -> Ints:
+        """The greedy policy, keeping actions that tie; `policy` itself if all do."""
+        if rows.n_pairs == rows.n_states:
+            return policy
+        common = reduce(fmpz.lcm, (each.q for each in v), fmpz(1))  # long fractions are slow to add; integers are not
+        self._spend(rows.n_entries * (2 + common.bit_length() / 2000))
+        q = rows.r * common + gamma * rows.expect(v * common)
+        best = segment_argmax(q, rows.offsets)
+        gains = (q[best] > q[policy]).astype(bool)
+        return np.where(gains, best, policy) if gains.any() else policy
+
+    def solve_chain(self, chain: Rows, gamma: Any, rhs: Array, cut: Mask) -> Array:
+        """x = rhs + gamma P x, with x = 0 in the `cut` states; one strongly connected component at a time."""
+        count, component = Graph(chain, ~cut).components()
+        order, starts = np.argsort(component, kind="stable"), starts_of(np.bincount(component, minlength=count))
+        x = np.full(chain.n_states, fmpq(0), dtype=object)
+        for block in np.split(order, starts[1:-1]):
+            if cut[block[0]]:
+                continue
+            size, place = len(block), {state: at for at, state in enumerate(block.tolist())}
+            if size > MOST_COUPLED:
+                raise TooLarge(
+                    f"Rational arithmetic takes up to {MOST_COUPLED} states that all lead to each other, and this "
+                    f"model has {size:,}."
+                )
+            matrix, known = fmpq_mat(size, size), fmpq_mat(size, 1, list(rhs[block]))
+            for state, at in place.items():
+                matrix[at, at] = 1
+                for k in range(chain.indptr[state], chain.indptr[state + 1]):
+                    if (successor := int(chain.indices[k])) in place:
+                        matrix[at, place[successor]] -= gamma * chain.p[k]
+                    else:
+                        known[at, 0] += gamma * chain.p[k] * x[successor]
+            x[block] = matrix.solve(known).entries() if size > 1 else known[0, 0] / matrix[0, 0]
+            length = max(each.height_bits() for each in x[block])
+            self._spend(size * (20 + (length / 2000) ** 1.5) + size**2 * length / 5000)
+        return x
+
+    def _spend(self, work: float) -> None:
+        self._work += work
+        self._floating.progress.show(f"Solving in rational arithmetic: {self._work / _WORK:.0%} of the work allowed")
+        if self._work > _WORK:
+            raise TooLarge("The fractions in this model grow too long for rational arithmetic.")
+
+    def gains(self, rows: Rows, component: Ints, widths: bool) -> Gains:
+        count = int(component.max()) + 1
+        low, high, zero = np.empty(count, dtype=object), np.empty(count, dtype=object), np.zeros(count, dtype=bool)
+        policy, doubt = np.empty(rows.n_states, dtype=np.int64), doubts(rows, self.rounding)
+        for number in range(count):
+            states = np.flatnonzero(component == number)
+            offsets, pairs = gather(rows.offsets, states)
+            part = rows.take(pairs, offsets)
+            part = _in_flint(replace(part, indices=np.searchsorted(states, part.indices)))
+            gain, best = self.best_gain(part, segment_argmax(part.r, part.offsets))
+            low[number] = high[number] = gain
+            zero[number] = gain == 0
+            if gain and self.rounding:
+                high[number], _ = self.best_gain(part.with_rewards(part.r + _fast(doubt[pairs])), best)
+                low[number], best = self.best_gain(part.with_rewards(part.r - _fast(doubt[pairs])), best)
+            policy[states] = pairs[best]
+        return Gains(_fractions(low), _fractions(high), zero, policy)
+
+    def best_gain(self, rows: Rows, policy: Ints) -> tuple[Any, Ints]:
+        """The optimal gain of communicating rows, and a policy with one recurrent class that earns it."""
+        graph, one = Graph(rows), fmpq(1)
+        while True:
+            chain = rows.take(policy)
+            classes = end_components(Graph(chain))
+            _, anchors = np.unique(classes.of_state, return_index=True)
+            anchors = anchors[-classes.count :]
+            cut = np.isin(np.arange(rows.n_states), anchors)
+            # A class's gain is the reward of one return to its anchor over the time that this takes.
+            earned = self.solve_chain(chain, one, chain.r, cut)
+            taken = self.solve_chain(chain, one, np.full(rows.n_states, one), cut)
+            gains = (chain.r + chain.expect(earned))[anchors] / (1 + chain.expect(taken))[anchors]
+            best = int(np.argmax(gains))
+            if classes.count > 1:
+                policy = policy.copy()
+                graph.steer(policy, classes.of_state == best)
+                continue
+            better = self._improved(rows, one, earned - gains[best] * taken, policy)
+            if better is policy:
+                return gains[best], policy
+            policy = better
+
+
+def _rounded(rows: Rows) -> Rows:
+    p = as_floats(rows.p)
+    return replace(rows, p=p, given=p, r=as_floats(rows.r), rewards=None)

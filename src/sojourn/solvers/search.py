@@ -1,0 +1,216 @@
+"""The search for optimal values. It proves nothing: each criterion's own check says how good a point is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from sojourn.backends.protocol import Backend, Effort, Vector
+
+METHODS = ("auto", "direct", "value_iteration", "gauss_seidel", "policy_iteration", "modified_policy_iteration")
+
+# (policy, a policy that terminates) -> the first, mended to terminate too
+Guard = Callable[[Vector, Vector], Vector]
+
+_POLICY_STEPS = 20  # per improvement, in modified policy iteration
+_POLISHING = 6  # at most; tied actions may never settle
+_IDLE_LIMIT = 25  # evaluations in a row that may bring nothing
+_SWEEP_LIMIT = 1_000_000  # a method that only sweeps gives up when it would need more
+
+P = {"rtol": 0.1, "trace": 0, "later": 1.0, "rel": 0.0}
+
+
+class Search:
+    """A point `v` with its greedy `sweep`, and a way to a better point.
+
+    With a discount, `v` matters only up to a constant, and is kept near zero where that spares rounding.
+    Without one, the search starts from a policy that terminates, and `guard` keeps it so. `slack` is the absolute
+    error of the backend's rewards.
+    """
+
+    def __init__(
+        self, backend: Backend, method: str = "auto", v: Vector | None = None, policy: Vector | None = None,
+        guard: Guard | None = None, slack: float = 0.0,
+    ) -> None:  # fmt: skip
+        self.backend = backend
+        self.method = method
+        self.evaluates = method in ("auto", "direct", "policy_iteration")
+        self.iterations = 0
+        self.too_slow = False  # whether it gave up for a reason that more precision would not cure
+        self._guard, self._slack, self._proper = guard, slack, policy
+        self._best = self._checkpoint = self._previous = math.inf
+        self._record, self._level, self._idle = -math.inf, 0.0, 0
+        self._rtol = P["rtol"]
+        self._travelling = False
+        self._setbacks = self._relaxations = 0
+        self._move_to(v)
+
+    def _move_to(self, v: Vector | None) -> None:
+        backend = self.backend
+        low, high = (0.0, 0.0) if v is None else backend.extremes(v)
+        if v is not None and backend.gamma < 1 and max(low, -high) > high - low:
+            middle = low / 2 + high / 2
+            v -= middle
+            low, high, self._level = low - middle, high - middle, self._level + middle
+        self.sweep = sweep = backend.greedy(v)
+        self.v = backend.zeros() if v is None else v
+        self.extremes = low, high
+        self.iterations += 1
+        # |r| + gamma P|v| + |v| is at most this for a best action, and a worse one is further below than it can err.
+        size = 4 * max(-low, high) + max(-sweep.low, sweep.high)
+        self.noise = 1.01 * backend.roundoff * size + self._slack + (1e-323 * backend.roundoff * 2**53 if size else 0)
+        if not math.isfinite(low + sweep.low) or not math.isfinite(high + sweep.high):
+            self.noise = math.inf
+
+    @property
+    def gap(self) -> float:
+        """How far Tv - v is from what it is at the optimum: a constant with a discount, and zero without."""
+        low, high = self.sweep.low, self.sweep.high
+        return high / 2 - low / 2 if self.backend.gamma < 1 else max(-low, high)
+
+    def start_from(self, policy: Vector) -> None:
+        """Move to about the value of a policy, from which sweeps can only rise."""
+        r = self.backend.r[policy]
+        low, high = self.backend.extremes(r)
+        self._move_to(self.backend.evaluate(policy, r, 0.1 * max(-low, high)))
+
+    def policy(self) -> Vector:
+        """The greedy policy, mended to terminate."""
+        return self._mended(self.sweep.policy)
+
+    def _mended(self, policy: Vector) -> Vector:
+        if self._guard is not None and policy is not self._proper:
+            policy = self._proper = self._guard(policy, self._proper)
+        return policy
+
+    def advance(self, goal: float) -> bool:
+        """Take one step towards a gap of `goal`; False, and no step, if none can help."""
+        gap = self.gap
+        if P["trace"]:
+            print(self.iterations, f"gap {gap:.3g} low {self.sweep.low:.3g} rtol {self._rtol:.2g} {self._travelling}")
+        if not self.noise < math.inf or gap <= 0.05 * self.noise or (goal <= self.noise and gap <= self.noise):
+            return False
+        goal = max(goal - self.noise, self.noise / 50)
+        if self.evaluates:
+            if self._stuck(gap):
+                return False
+            self._move_to(self._newton(gap, goal))
+        elif self._crawling(gap, goal):
+            return False
+        else:
+            self._move_to(self._sweeps())
+        return True
+
+    def polish(self) -> None:
+        """Run policy iteration on to its end, which also settles states whose values are far below the bound."""
+        allowed = self.gap + 2 * self.noise
+        for _ in range(_POLISHING):
+            before, policy = vars(self).copy(), self.policy()
+            rhs = self.residual(policy, self.v)
+            self._move_to(self._corrected(policy, self.v, rhs, self.noise / 100, "full"))
+            if not self.gap + self.noise <= allowed:
+                vars(self).update(before)
+                return
+            if not self.backend.total(self.sweep.policy != policy):
+                return
+
+    def _stuck(self, gap: float) -> bool:
+        """Policy iteration need not shrink the gap at every step, but then it raises the values."""
+        if gap < 0.7 * self._best:
+            self._best, self._idle = gap, 0
+            return False
+        self._rtol = max(self._rtol * P.get("tighten", 0.7), 1e-12)
+        height = self.backend.total(self.v + self._level)
+        self._idle = 0 if height > self._record and gap > self.noise else self._idle + 1
+        self._record = max(self._record, height)
+        if self._idle > 2:
+            self._rtol /= 4
+        return self._idle > (_IDLE_LIMIT if gap > self.noise else 1)
+
+    def _crawling(self, gap: float, goal: float) -> bool:
+        """Judged whenever the count of sweeps has doubled, by the rate since the last time."""
+        count = self.iterations
+        if count < 64 or count & (count - 1):
+            return False
+        before, self._checkpoint = self._checkpoint, gap
+        if gap < before / 2:
+            return False
+        if gap <= 4 * self.noise:
+            return True
+        needed = count / 2 * math.log(gap / goal) / math.log(before / gap) if gap < before else math.inf
+        self.too_slow = count >= max(2**13, 4 * len(self.v)) and needed > _SWEEP_LIMIT
+        return self.too_slow
+
+    def _sweeps(self) -> Vector:
+        backend, v = self.backend, self.sweep.values
+        if self.method == "gauss_seidel":
+            v = v + self._shared_change()
+            backend.sweep_in_place(v)
+        elif self.method == "modified_policy_iteration":
+            policy = self.policy()
+            r = backend.r[policy]
+            for _ in range(_POLICY_STEPS):
+                v = r + backend.propagate(policy, v)
+        return v
+
+    def _shared_change(self) -> float:
+        """The shift that undoes the centring of `v`, for methods that are not indifferent to a constant."""
+        level, self._level = self._level, 0.0
+        return self.backend.gamma * level
+
+    def _newton(self, gap: float, goal: float) -> Vector:
+        """Evaluate the greedy policy, as roughly as its progress warrants."""
+        backend, v = self.backend, self.v
+        policy = self.policy()
+        rhs = self.sweep.values - v if policy is self.sweep.policy else self.residual(policy, v)
+        if self.method != "auto":
+            return self._corrected(policy, v, rhs, goal / 4, "direct" if self.method == "direct" else "full")
+        shrink, self._previous = gap / self._previous if self._previous < math.inf else 1.0, gap
+        self._setbacks += shrink > 0.5 and self.iterations > 1
+        rtol = min(self._rtol, shrink ** P.get("ew", 1.0)) * min(1.0, (P.get("c0", 8) / backend.choices) ** 2)
+        tol = goal / 4 if backend.small or rtol * gap < 10 * goal else rtol * gap
+        self._travelling |= backend.relaxes and self._setbacks >= 2
+        if not self._travelling:
+            better = self._corrected(policy, v, rhs, tol, "quick" if backend.relaxes else "full")
+            if better is not None:
+                return better
+            self._travelling = True
+        return self._relaxed(policy, gap, tol, goal)
+
+    def _relaxed(self, policy: Vector, gap: float, tol: float, goal: float) -> Vector:
+        """Carry values a long way by sweeps in place, then evaluate what they left unsettled."""
+        backend, gamma = self.backend, self.backend.gamma
+        v, policy = self.sweep.values.copy(), policy.copy()
+        if not self._relaxations and gamma < 1:  # from below, good news overtakes bad guesses
+            v += gamma / (1 - gamma) * self.sweep.low
+            self._level = 0.0
+        elif self._level:
+            v += self._shared_change()
+        self._relaxations += 1
+        if backend.relax(v, policy, max(goal / 4, self.noise / 20)):
+            return v
+        policy = self._mended(policy)
+        rhs = self.residual(policy, v)
+        low, high = backend.extremes(rhs)
+        tol = max(min(tol, self._rtol * max(-low, high)), goal / 4)
+        return self._corrected(policy, v, rhs, tol, "full")
+
+    def residual(self, policy: Vector, v: Vector) -> Vector:
+        """What one backup under the policy adds to v, to within `noise`."""
+        residual = self.backend.propagate(policy, v)
+        residual += self.backend.r[policy]
+        residual -= v
+        return residual
+
+    def _corrected(self, policy: Vector, v: Vector, rhs: Vector, tol: float, effort: Effort) -> Vector | None:
+        backend, shared = self.backend, 0.0
+        if backend.gamma < 1 and self._level:
+            low, high = backend.extremes(rhs)
+            shared = low / 2 + high / 2
+            rhs = rhs - shared
+        x = backend.evaluate(policy, rhs, tol, effort=effort)
+        if x is not None:
+            x += v
+            if shared:
+                self._level = shared / (1 - backend.gamma)
+        return x

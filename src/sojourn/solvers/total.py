@@ -1,0 +1,59 @@
+"""Total reward: the limit of the expected sum, without a discount."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.graph.end_components import EndComponents, end_components
+from sojourn.graph.quotient import Quotient, collapse
+from sojourn.graph.reach import Graph
+from sojourn.kernels.arrays import Mask
+from sojourn.models.rows import Rows
+from sojourn.solvers.absorbing import ends_of
+from sojourn.solvers.answer import Answer, Target
+from sojourn.solvers.arithmetic import Arithmetic
+from sojourn.solvers.fates import Namer, find_fates, refuse_cycle
+
+
+def solve_total(rows: Rows, arithmetic: Arithmetic, target: Target, name: Namer) -> Answer:
+    """Set the infinite states aside, merge each free cycle into one state that may stop, and solve what is left."""
+    graph = Graph(rows)
+    free = end_components(graph, rows.r == 0)
+    fates = find_fates(graph, free, arithmetic, name)
+    finite, policy = fates.finite, fates.policy
+    kept = graph.staying(finite) & finite[graph.owner]
+    paid = graph.reaching(graph.any_pair(kept & (rows.r != 0)), kept)
+    idle = finite & ~paid  # nothing more can be earned here
+    if finite.all() and not fates.balanced.any() and np.array_equal(free.members | idle, ends_of(graph)):
+        del graph, free, fates, policy, kept
+        return arithmetic.absorbing(rows, target)
+    answer = Answer(np.where(fates.rising, np.inf, -np.inf).astype(rows.r.dtype), policy, 0.0, 0)
+    if not finite.any():
+        return answer
+    merged = EndComponents.numbered(
+        np.where(idle, free.count, free.of_state), free.members | idle, free.inner | (kept & idle[graph.owner])
+    )
+    quotient = collapse(graph, merged, finite, kept, np.zeros(merged.count, dtype=rows.r.dtype))
+    del graph, free, kept
+    solved = arithmetic.absorbing(quotient.rows, target)
+    if fates.balanced.any():
+        _refuse_matching_cycles(quotient, solved, name)
+    quotient.lift(Graph(rows, merged.inner), solved.policy, policy)
+    answer.values[finite] = solved.values[quotient.node[finite]]
+    answer.values[idle] = 0
+    return replace(solved, values=answer.values, policy=policy)
+
+
+def _refuse_matching_cycles(quotient: Quotient, solved: Answer, name: Namer) -> None:
+    """Circling at no average gain earns v(start) - v(now), which rivals the way out wherever v(now) <= 0."""
+    rows, v = quotient.rows, solved.values
+    graph = Graph(rows)
+    tight = rows.r + rows.expect(v) == v[graph.owner]
+    cycles = end_components(graph, tight & ~ends_of(graph)[graph.owner])
+    rivals: Mask = cycles.members & (v <= 0)
+    if rivals.any():
+        cycle = np.append(cycles.of_state == cycles.of_state[np.argmax(rivals)], False)[quotient.node]
+        problem = "has rewards that average 0, and circling could match the best way out, so the total is undefined"
+        refuse_cycle(cycle, name, problem)

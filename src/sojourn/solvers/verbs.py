@@ -1,0 +1,88 @@
+"""`solve` and `evaluate`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from sojourn.backends.choice import check_device
+from sojourn.errors import ModelError
+from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.numbers import Number, as_number
+from sojourn.models.policies import Choices, read_policy, require_model
+from sojourn.models.rationals import rational_chain, rational_rows
+from sojourn.solvers.optimum import Problem, optimise
+from sojourn.solvers.search import METHODS
+from sojourn.solvers.solution import Solution
+
+
+def solve(
+    model: Model, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False
+) -> Solution:
+    """The optimal values v(s) = max_a r(s, a) + gamma sum_s' P(s' | s, a) v(s'), and a policy that earns them.
+
+    With gamma 1 they are total rewards, and may be infinite. Both the optimal values and the policy's own lie within
+    `error_bound` of `values`. That is at most `tol`, or by default 1e-8 times the largest finite |value|.
+
+    `method` is "auto", "direct", "value_iteration", "gauss_seidel", "policy_iteration" or
+    "modified_policy_iteration". `device` is "auto", "numpy" (compiles nothing) or "cpu" (compiled, on every core).
+    `exact=True` returns `Fraction`s, reading 0.55 as 11/20.
+
+    >>> solve(sj.MRP([[0.7, 0.3], [0.2, 0.8]], r=[1, 4], gamma=0.9), exact=True).values.tolist()
+    [Fraction(272, 11), Fraction(332, 11)]
+    """
+    gamma = discount_of(model)
+    problem = Problem(
+        model.rows, gamma, model.states, model.sense, lambda typed: rational_rows(model.draft.rows, typed)
+    )
+    return _solution(model, problem, None, tol, method, device, exact)
+
+
+def evaluate(
+    mdp: Model, policy: Any, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False
+) -> Solution:
+    """The values and Q-values of a fixed policy, in any form that `induce` takes. The options are those of `solve`.
+
+    >>> evaluate(sj.examples.student_mdp(), "uniform", exact=True)["Class 3"]
+    Fraction(96, 13)
+    """
+    gamma, choices = discount_of(mdp), read_policy(mdp, policy)
+    problem = Problem(
+        choices.chain(mdp.rows), gamma, mdp.states, mdp.sense, lambda typed: rational_chain(mdp, choices, typed)
+    )
+    return _solution(mdp, problem, choices, tol, method, device, exact)
+
+
+def discount_of(model: Model) -> Number:
+    """The model's gamma, which a value over an infinite horizon cannot do without."""
+    if isinstance(require_model(model), MarkovChain):
+        raise ModelError("A MarkovChain has no rewards to value. Use MRP(chain.P, r, gamma, states=chain.states).")
+    if model.given_gamma is None:
+        raise ModelError(
+            "The model has no gamma, and none is guessed. Give gamma= (1 for no discount) when building it, "
+            "or use model.replace(gamma=0.9)."
+        )
+    return model.given_gamma
+
+
+def read_tol(tol: Any) -> float | None:
+    if tol is not None and not 0 < (tol := float(as_number(tol, "tol"))) < math.inf:
+        raise ModelError(f"tol is {tol}, but must be a positive number. For no error at all, use exact=True.")
+    return tol
+
+
+def _solution(
+    model: Model, problem: Problem, choices: Choices | None, tol: Any, method: str, device: str, exact: bool
+) -> Solution:
+    if method not in METHODS:
+        raise ModelError(f"method is {method!r}. Choose from {', '.join(map(repr, METHODS))}.")
+    check_device(device)
+    answer = optimise(problem, read_tol(tol), method, device, exact)
+    if len(model.terminal_positions) and not exact:
+        values = answer.values.copy()
+        values[model.terminal_positions] = 0
+        answer = replace(answer, values=values)
+    if method == "auto" or answer.precision == "rational":
+        method = "policy_iteration"  # what both are, however roughly or exactly they evaluate
+    return Solution(model, answer, method, choices or Choices.certain(answer.policy))
