@@ -4,111 +4,77 @@ from __future__ import annotations
 
 import sys
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from sojourn.backends import linear
-from sojourn.backends.blocks import Schedule, packed
+from sojourn.backends.chain import NOTHING, Chains
+from sojourn.backends.evaluation import Evaluator
 from sojourn.backends.host import NumpyBackend
-from sojourn.backends.krylov import Factored
 from sojourn.backends.parts import Parts
-from sojourn.backends.protocol import Effort, Sweep
-from sojourn.kernels import bellman, triangular
+from sojourn.backends.protocol import Effort, Sweep, Vector
+from sojourn.backends.relaxing import Relaxer
+from sojourn.backends.sweeps import Sweeper, sweeper_for
 from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.rows import Rows
-
-P = {"lump": 0.9, "budget": 400, "patience": 30}
 
 
 class CpuBackend(NumpyBackend):
     """See `Backend` for what each method does."""
 
     small = False
+    _steps = sys.maxsize
 
     def __init__(self, rows: Rows, gamma: float) -> None:
         super().__init__(rows, gamma)
-        self.relaxes = self.choices <= 16
+        self.relaxes = self.choices <= 16 and rows.n_entries <= 128 * rows.n_states  # else evaluating is far cheaper
         self._parts = Parts(rows.indptr.take(rows.offsets))
+        self._chains = Chains(rows)
+        self._evaluator = Evaluator(rows, self.gamma, self._chains)
         self._latest: Floats | None = None  # values, from which to guess where the policy leads
 
-    @property
-    def _steps(self) -> int:
-        return sys.maxsize
+    def with_rewards(self, r: Floats) -> Self:
+        vars(self).pop("_sweeper", None)  # it holds bounds on q
+        return super().with_rewards(r)
 
     @cached_property
-    def _schedule(self) -> Schedule:
-        return Schedule(self.rows)
+    def _sweeper(self) -> Sweeper:
+        return sweeper_for(self.rows, self.gamma, self._parts, self._chains)
+
+    @cached_property
+    def _relaxer(self) -> Relaxer:
+        return Relaxer(self._evaluator.ordering)
 
     def greedy(self, v: Floats | None) -> Sweep:
-        rows = self.rows
-        offsets = rows.pattern[0]
-        out, policy = np.empty(rows.n_states), np.empty(rows.n_states, dtype=offsets.dtype)
-        if v is None:
-            low, high = self._parts.extremes(bellman.myopic.compiled, offsets, rows.r, out, policy)
-        else:
-            arrays = *rows.pattern, rows.p, rows.ordered, rows.r, self.gamma, v, out, policy
-            low, high = self._parts.extremes(bellman.greedy.compiled, *arrays)
         self._latest = v
-        return Sweep(out, policy, low, high)
-
-    def _step(
-        self, rows: Rows, policy: Ints, rhs: Floats, weight: float, x: Floats, out: Floats
-    ) -> tuple[float, float]:
-        arrays = *rows.pattern[1:], rows.p, rows.ordered, policy, self.gamma, rhs, weight, x, out
-        return self._policy_parts.extremes(bellman.step.compiled, *arrays)
-
-    @cached_property
-    def _policy_parts(self) -> Parts:
-        rows = self.rows
-        return Parts((rows.indptr.take(rows.offsets) / self.choices).astype(np.int64))
+        return self._sweeper.greedy(v)
 
     def propagate(self, policy: Ints, x: Floats) -> Floats:
         out = np.empty(len(x))
-        self._step(self.rows, policy, x, 0.0, x, out)
+        self._chains.of(policy).step(self.gamma, NOTHING, x, out)
         return out
 
     def evaluate(
         self, policy: Ints, rhs: Floats, tol: float, transpose: bool = False, effort: Effort = "full"
-    ) -> Floats | None:
+    ) -> Vector:
+        rhs = np.require(rhs, np.float64, ["C", "W"])  # any other layout would compile the kernels again
         low, high = self.extremes(rhs)
         size = max(-low, high)
         if not 0 < size < np.inf:
             return rhs.copy()
         if effort == "direct" or self.rows.n_states <= linear.DENSE_STATES:
-            return linear.factorised(packed(self.rows, policy), self.gamma, rhs, transpose)
-        if self._mixes_fast and not transpose:
-            x = self._jacobi(policy, rhs, size, tol)
-            if x is not None:
-                return x
-            self._mixes_fast = False
-        return None if effort == "quick" else self._krylov(policy, rhs, size, tol, transpose)
-
-    def _jacobi(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
-        rows, steps, buffers = self.rows, 0, (np.empty(len(rhs)), np.empty(len(rhs)))
-
-        def step(x: Floats) -> tuple[Floats, float, float]:
-            nonlocal rows, policy, steps
-            steps += 1
-            if steps == P.get("pack", 1) and self.choices > 2:
-                rows, policy = packed(rows, policy), np.arange(len(policy), dtype=policy.dtype)
-            out = buffers[steps % 2]
-            return out, *self._step(rows, policy, rhs, 1.0, x, out)
-
-        return linear.jacobi(step, rhs, self.gamma, tol, size, P["patience"], self.gamma < 1)
-
-    def _krylov(self, policy: Ints, rhs: Floats, size: float, tol: float, transpose: bool) -> Floats:
-        order = self._schedule.order(policy, self._latest)
-        if self._schedule.agreement < 0.8 and self._schedule.certainty > 0.9:
-            triangular.follow_flow.compiled(*self.rows.pattern[1:], self.rows.p, policy, order)
-        x, done = Factored(self.rows, self.gamma, policy, order, P["lump"], transpose).solve(rhs, size, tol, 50)
-        if not done:
-            x, done = Factored(self.rows, self.gamma, policy, order, 0.0, transpose).solve(rhs, size, tol, 200)
-        return x
+            return super().evaluate(policy, rhs, tol, transpose, "direct")
+        x = None if transpose else self._evaluator.quickly(policy, rhs, size, tol)
+        if x is not None or effort == "quick":
+            return x
+        return self._evaluator.slowly(policy, rhs, size, tol, transpose, self._latest)
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
-        settled = self._schedule.relax(self.r, self.gamma, v, policy, tol, P["budget"] / self.choices)
         self._latest = v
-        return settled
+        if self._evaluator.ordering.numbering is not None:
+            self._chains.release()  # makes room for the renumbered copy
+        return self._relaxer.relax(self.r, self.gamma, v, policy, tol)
 
     def advantages(self, high: Floats, low: Floats) -> tuple[Floats, float]:
         out = np.empty(self.rows.n_pairs)

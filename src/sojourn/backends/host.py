@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from sojourn.backends import linear
-from sojourn.backends.protocol import Effort, Sweep
+from sojourn.backends.protocol import Effort, Sweep, Vector
 from sojourn.kernels import compensated, relaxation
 from sojourn.kernels.arrays import Array, Floats, Ints, segment_argmax, unsigned
 from sojourn.models.rows import Rows
@@ -19,6 +19,7 @@ class NumpyBackend:
 
     relaxes = False
     small = True
+    _steps = 0  # picks the form of the kernels that the compiled backend shares: here, interpreted
 
     def __init__(self, rows: Rows, gamma: float) -> None:
         self.rows = rows
@@ -62,7 +63,7 @@ class NumpyBackend:
 
     def evaluate(
         self, policy: Ints, rhs: Floats, tol: float, transpose: bool = False, effort: Effort = "full"
-    ) -> Floats | None:
+    ) -> Vector:
         chain = self.rows.take(self.download(policy))
         if self._mixes_fast and effort != "direct" and not transpose and chain.n_states > linear.DENSE_STATES:
 
@@ -77,13 +78,9 @@ class NumpyBackend:
         return linear.factorised(chain, self.gamma, rhs, transpose)
 
     def sweep_in_place(self, v: Floats) -> None:
-        rows, blocks = self.rows, -(-self.rows.n_states // relaxation.BLOCK)
-        policy, stamps = self.upload(rows.offsets[:-1]), np.zeros(blocks, dtype=np.int64)
-        relaxation.relax.sized(self._steps)(
-            np.arange(blocks), np.zeros(blocks, dtype=bool), stamps + relaxation.WATCHED + 1,
-            np.empty((0, 0), dtype=policy.dtype), stamps, stamps.copy(), np.zeros(blocks), 0,
-            *rows.pattern, rows.p, rows.r, self.gamma, np.inf, v, policy,
-        )  # fmt: skip
+        rows = self.rows
+        sweep = relaxation.sweep_in_place.sized(self._steps)
+        sweep(*rows.pattern, rows.p, rows.r, self.gamma, v)
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
         return False
@@ -91,11 +88,6 @@ class NumpyBackend:
     def advantages(self, high: Floats, low: Floats) -> tuple[Floats, float]:
         out = np.empty(self.rows.n_pairs)
         return out, self._advantages(0, self.rows.n_states, high, low, out)
-
-    @property
-    def _steps(self) -> int:
-        """Chooses the form of the kernels that both host backends use: here, interpreted."""
-        return 0
 
     def _advantages(self, first: int, last: int, high: Floats, low: Floats, out: Floats) -> float:
         rows = self.rows

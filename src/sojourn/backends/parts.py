@@ -15,13 +15,19 @@ _WORTH_A_THREAD = 80_000  # entries; handing over fewer costs more than it saves
 
 
 class Parts:
-    """Consecutive ranges of states with about equal work, given how much work comes before each state."""
+    """Consecutive ranges of states with about equal work, given how many entries come before each state."""
 
-    def __init__(self, before: Ints, per_thread: int = 1) -> None:
+    def __init__(self, before: Ints, weight: float = 1.0) -> None:
         n, work = len(before) - 1, int(before[-1])
-        count = max(1, min(thread_count() * per_thread, (work + 2 * n) // _WORTH_A_THREAD))
+        count = max(1, min(thread_count(), int(weight * work + 2 * n) // _WORTH_A_THREAD))
         cuts = np.searchsorted(before, (np.arange(1, count) * (work / count)).astype(before.dtype)).tolist()
         self.ranges = list(pairwise(sorted({0, n, *cuts})))
+
+    @classmethod
+    def whole(cls, n: int) -> Parts:
+        parts = cls.__new__(cls)
+        parts.ranges = [(0, n)]
+        return parts
 
     def run(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
         return in_parallel(lambda part: kernel(*part, *arguments), self.ranges)

@@ -31,10 +31,13 @@ class Backend(Protocol):
 
     gamma: float
     roundoff: float  # as `Rows.roundoff`
-    r: Vector  # per pair
     choices: float  # pairs per state: what a greedy sweep costs, in steps of one policy
     relaxes: bool
     small: bool  # whether a solve is so cheap that it may as well run to the exact policy
+
+    @property
+    def r(self) -> Vector:
+        """The reward of each pair."""
 
     def upload(self, array: Array) -> Vector: ...
 

@@ -46,6 +46,7 @@ def end_components(graph: Graph, allowed: Mask | None = None) -> EndComponents:
     """The maximal end components that use only the allowed pairs. In a chain, they are the recurrent classes."""
     allowed = graph.usable if allowed is None else allowed
     # Loops are set aside, so that a state with nothing else drops out in the pruning and not a whole round later.
+    groups: Ints
     moving, groups = allowed & ~graph.loops, np.arange(graph.rows.n_states)
     while moving.any():
         moving = graph.pruned(moving)

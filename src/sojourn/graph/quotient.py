@@ -14,7 +14,7 @@ from sojourn.models.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class Quotient:
-    """`node` is each original state's place in `rows`, or -1; `origin` is each new pair's original, or -1 for a stop."""
+    """`node` is each old state's place in `rows`, or -1; `origin` is each new pair's old one, or -1 for a stop."""
 
     rows: Rows
     node: Ints

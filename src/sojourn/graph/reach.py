@@ -21,12 +21,6 @@ class Graph:
         self.owner = rows.pair_states()
         self._steps = rows.n_entries
 
-    @classmethod
-    def of_policy(cls, rows: Rows, policy: Ints) -> Graph:
-        usable = np.zeros(rows.n_pairs, dtype=bool)
-        usable[policy] = True
-        return cls(rows, usable)
-
     @cached_property
     def _incoming(self) -> tuple[Ints, Ints, Ints]:
         rows = self.rows

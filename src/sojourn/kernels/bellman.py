@@ -3,9 +3,12 @@
 import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints
-from sojourn.kernels.jit import fast_inline, inline, kernel
+from sojourn.kernels.jit import fast_inline, fused_inline, fused_kernel, kernel
 
 _LONG_ROW = 12
+_BATCH = 256
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_PROBES = 8
 
 
 @fast_inline
@@ -16,7 +19,7 @@ def _dot(start: int, stop: int, left: int, p: Floats, v: Floats) -> float:
     return total
 
 
-@inline
+@fused_inline
 def _mean(start: int, stop: int, indices: Ints, p: Floats, v: Floats, ordered: bool) -> float:
     """One row of P times v. A long row of consecutive states needs none of its indices."""
     total = 0.0
@@ -50,7 +53,7 @@ def myopic(first: int, last: int, offsets: Ints, r: Floats, out: Floats, policy:
     return low, high
 
 
-@kernel
+@fused_kernel
 def greedy(
     first: int, last: int, offsets: Ints, indptr: Ints, indices: Ints, p: Floats, ordered: bool, r: Floats,
     gamma: float, v: Floats, out: Floats, policy: Ints,
@@ -68,29 +71,143 @@ def greedy(
     return low, high
 
 
-@kernel
-def step(
-    first: int, last: int, indptr: Ints, indices: Ints, p: Floats, ordered: bool, policy: Ints, gamma: float,
-    rhs: Floats, weight: float, x: Floats, out: Floats,
+@fused_kernel
+def challenge(
+    first: int, last: int, offsets: Ints, indptr: Ints, indices: Ints, p: Floats, ordered: bool, r: Floats,
+    gamma: float, v: Floats, out: Floats, policy: Ints, ceilings: Floats, rise: float,
 ) -> tuple[float, float]:  # fmt: skip
-    """out = weight * rhs + gamma P x under the policy; returns the least and the greatest out - x."""
+    """As `greedy`, from a `policy` and its gamma P v in `out`. A pair's q is at most `ceilings[pair] + rise`.
+
+    The pairs that could still win are listed first and computed after, so that no branch waits for memory.
+    """
     low, high = np.inf, -np.inf
+    widest = np.int64(0)
     for state in range(first, last):
-        pair = policy[state]
-        value = weight * rhs[state] + gamma * _mean(indptr[pair], indptr[pair + 1], indices, p, x, ordered)
-        out[state] = value
-        low, high = min(low, value - x[state]), max(high, value - x[state])
+        widest = max(widest, np.int64(offsets[state + 1] - offsets[state]))
+    pairs, states = np.empty(_BATCH + widest, dtype=policy.dtype), np.empty(_BATCH + widest, dtype=policy.dtype)
+    done = first
+    while done < last:
+        begin, count = done, np.uint64(0)
+        while done < last and count < _BATCH:
+            held = policy[done]
+            out[done] += r[held]
+            bar = out[done] - rise
+            for pair in range(offsets[done], offsets[done + 1]):
+                pairs[count], states[count] = pair, done
+                count += np.uint64((ceilings[pair] >= bar) & (pair != held))
+            ceilings[held] = bar
+            done += 1
+        for at in range(count):
+            pair, owner = pairs[at], states[at]
+            q = r[pair] + gamma * _mean(indptr[pair], indptr[pair + 1], indices, p, v, ordered)
+            ceilings[pair] = q - rise
+            best, choice = out[owner], policy[owner]
+            out[owner], policy[owner] = (q if q > best else best), (pair if q > best else choice)
+        for state in range(begin, done):
+            low, high = min(low, out[state] - v[state]), max(high, out[state] - v[state])
     return low, high
 
 
 @kernel
+def match_rows(
+    first: int, last: int, offsets: Ints, indptr: Ints, indices: Ints, bits: Ints, codes: Ints, distinct: Ints
+) -> int:
+    """Number the different rows of these states, given the `bits` of p; -1 if `distinct` cannot list them all."""
+    size = 64
+    while size < 4 * len(distinct):
+        size *= 2
+    table, count = np.full(size, -1, dtype=np.int32), 0
+    for pair in range(offsets[first], offsets[last]):
+        start, stop = np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])
+        end = stop - np.uint64(1)
+        key = (np.uint64(bits[start]) ^ np.uint64(indices[start])) * _MIX
+        key = (key + np.uint64(bits[end]) + np.uint64(indices[end])) * _MIX
+        slot = (key >> np.uint64(32)) & np.uint64(size - 1)
+        for probe in range(_PROBES + 1):
+            code = table[slot]
+            if code < 0 or probe == _PROBES:  # a crowded slot only costs a row that is computed twice
+                if count == len(distinct):
+                    return -1
+                table[slot], distinct[count], code = count, pair, count
+                count += 1
+                break
+            other = np.uint64(indptr[distinct[code]])
+            if np.uint64(indptr[distinct[code] + 1]) - other == stop - start:
+                differences = 0
+                for k in range(stop - start):
+                    differences |= (bits[start + k] ^ bits[other + k]) | np.int64(
+                        indices[start + k] ^ indices[other + k]
+                    )
+                if differences == 0:
+                    break
+            slot = (slot + np.uint64(1)) & np.uint64(size - 1)
+        codes[pair] = code
+    return count
+
+
+@fused_kernel
+def greedy_by_code(
+    first: int, last: int, offsets: Ints, codes: Ints, futures: Floats, r: Floats, v: Floats, out: Floats, policy: Ints
+) -> tuple[float, float]:
+    """As `greedy`, where gamma P v of a pair is `futures[codes[pair]]`."""
+    low, high = np.inf, -np.inf
+    for state in range(first, last):
+        best, choice = -np.inf, offsets[state]
+        for pair in range(offsets[state], offsets[state + 1]):
+            q = r[pair] + futures[codes[pair]]
+            if q > best:
+                best, choice = q, pair
+        out[state], policy[state] = best, choice
+        low, high = min(low, best - v[state]), max(high, best - v[state])
+    return low, high
+
+
+@fused_kernel
+def step(
+    first: int, last: int, starts: Ints, stops: Ints, indices: Ints, p: Floats, ordered: bool, gamma: float,
+    rhs: Floats, x: Floats, out: Floats,
+) -> tuple[float, float]:  # fmt: skip
+    """out = gamma P x for the rows `starts:stops`; plus `rhs` if it is not empty, with the extremes of out - x."""
+    low, high = np.inf, -np.inf
+    for at in range(first, last):
+        row = np.uint64(at)
+        value = gamma * _mean(starts[row], stops[row], indices, p, x, ordered)
+        if len(rhs):
+            value += rhs[row]
+            low, high = min(low, value - x[row]), max(high, value - x[row])
+        out[row] = value
+    return low, high
+
+
+@kernel
+def measure_slots(first: int, last: int, offsets: Ints, indptr: Ints, lengths: Ints) -> None:
+    """The longest row of each state."""
+    for state in range(first, last):
+        longest = np.int64(0)
+        for pair in range(offsets[state], offsets[state + 1]):
+            longest = max(longest, np.int64(indptr[pair + 1] - indptr[pair]))
+        lengths[state] = longest
+
+
+@kernel
 def pack(
-    first: int, last: int, indptr: Ints, indices: Ints, p: Floats, pairs: Ints, new_indptr: Ints, new_indices: Ints,
-    new_p: Floats,
+    first: int, last: int, indptr: Ints, indices: Ints, p: Floats, pairs: Ints, held: Ints, renumber: Ints,
+    starts: Ints, stops: Ints, new_indices: Ints, new_p: Floats,
 ) -> None:  # fmt: skip
-    """Copy the rows `pairs[first:last]` to where `new_indptr` puts them."""
+    """Copy the rows `pairs` to their `starts`, except those already `held`. Either that or `renumber` may be empty."""
     for row in range(first, last):
-        to = np.uint64(new_indptr[row])
+        if len(held):
+            if held[row] == pairs[row]:
+                continue
+            held[row] = pairs[row]
+        to = np.uint64(starts[row])
         for k in range(indptr[pairs[row]], indptr[pairs[row] + 1]):
-            new_indices[to], new_p[to] = indices[k], p[k]
+            new_indices[to], new_p[to] = (renumber[indices[k]] if len(renumber) else indices[k]), p[k]
             to += np.uint64(1)
+        stops[row] = to
+
+
+@kernel
+def locate(first: int, last: int, indptr: Ints, policy: Ints, starts: Ints, stops: Ints) -> None:
+    for state in range(first, last):
+        starts[state], stops[state] = indptr[policy[state]], indptr[policy[state] + 1]

@@ -6,9 +6,10 @@ Numba's cache sees edits only in a kernel's own file, so a kernel, its `inline` 
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-F = TypeVar("F", bound=Callable[..., Any])
+Loop = Callable[..., Any]
+F = TypeVar("F", bound=Loop)
 
 # Up to this many inner steps, interpreting a loop costs less than importing Numba.
 SMALL = 100_000
@@ -27,26 +28,26 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-class Kernel(Generic[F]):
+class Kernel:
     """A loop over arrays. `kernel.sized(steps)(...)` runs it in whichever form suits that much work."""
 
-    def __init__(self, function: F, **options: Any) -> None:
+    def __init__(self, function: Loop, **options: Any) -> None:
         self.python = function
         self.__doc__ = function.__doc__
         self._options = {"nogil": True, "error_model": "numpy", **options}
-        self._compiled: F | None = None
+        self._compiled: Loop | None = None
 
     @property
-    def compiled(self) -> F:
+    def compiled(self) -> Loop:
         if self._compiled is None:
             with _lock:
                 self._compiled = self._compiled or self._compile()
         return self._compiled
 
-    def sized(self, steps: int) -> F:
+    def sized(self, steps: int) -> Loop:
         return self.python if steps <= SMALL else self.compiled
 
-    def _compile(self) -> F:
+    def _compile(self) -> Loop:
         import numba
         from numba.extending import register_jitable
 
@@ -59,19 +60,30 @@ class Kernel(Generic[F]):
             return numba.njit(**self._options)(self.python)
 
 
-def kernel(function: F) -> Kernel[F]:
+def kernel(function: Loop) -> Kernel:
     """A loop that rounds exactly as written."""
     return Kernel(function)
 
 
-def fast_kernel(function: F) -> Kernel[F]:
+def fused_kernel(function: Loop) -> Kernel:
+    """A loop whose products and sums may be fused, but keep their order. The best choice for short inner loops."""
+    return Kernel(function, fastmath={"contract"})
+
+
+def fast_kernel(function: Loop) -> Kernel:
     """A loop whose sums may be reordered and fused. Not for compensated arithmetic."""
     return Kernel(function, fastmath=_REORDERING)
 
 
 def inline(function: F) -> F:
     """A helper that kernels in the same file may call. It may not allocate: counting references would slow it."""
-    _unregistered.append((function, {}))
+    _unregistered.append((function, {"fastmath": set()}))
+    return function
+
+
+def fused_inline(function: F) -> F:
+    """An `inline` helper whose products and sums may be fused."""
+    _unregistered.append((function, {"fastmath": {"contract"}}))
     return function
 
 

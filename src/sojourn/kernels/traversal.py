@@ -44,7 +44,7 @@ def spread_back(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, distanc
 
 @kernel
 def prune(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, choices: Ints) -> None:
-    """Forbid every pair that may lead to a state with no `choices` left, and so on from the states that this empties."""
+    """Forbid every pair that may lead to a state with no `choices` left, and go on from those that this empties."""
     queue = np.empty(len(choices), dtype=np.int64)
     tail = 0
     for state in range(len(choices)):

@@ -8,13 +8,13 @@ with L, its column shifted by n, so that it reads the finished backward solve fr
 import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints
-from sojourn.kernels.jit import fast_kernel, kernel
+from sojourn.kernels.jit import fast_kernel, fused_kernel, kernel
 
-_SHORT_ROW = 8
+_SHORT_ROW = 4
 
 
 @kernel
-def follow_flow(indptr: Ints, indices: Ints, p: Floats, policy: Ints, order: Ints) -> None:
+def follow_flow(starts: Ints, stops: Ints, indices: Ints, p: Floats, order: Ints) -> None:
     """All states, each after its likely successors unless they lead back to it."""
     seen = np.zeros(len(order), dtype=np.bool_)
     path = np.empty(len(order), dtype=order.dtype)
@@ -26,7 +26,7 @@ def follow_flow(indptr: Ints, indices: Ints, p: Floats, policy: Ints, order: Int
         while depth:
             state = path[depth - 1]
             top, best, choice = 0.0, 0.0, state
-            for k in range(indptr[policy[state]], indptr[policy[state] + 1]):
+            for k in range(starts[state], stops[state]):
                 if indices[k] != state:
                     top = max(top, p[k])
                     if p[k] > best and not seen[indices[k]]:
@@ -41,9 +41,9 @@ def follow_flow(indptr: Ints, indices: Ints, p: Floats, policy: Ints, order: Int
 
 @kernel
 def factor(
-    first: int, last: int, begin: int, end: int, indptr: Ints, indices: Ints, p: Floats, gamma: float, pairs: Ints,
-    position: Ints, lumping: float, lower: Ints, upper: Ints, columns: Ints, weights: Floats, pivots: Floats,
-    excess: Floats, upper_sums: Floats, reuse: bool,
+    first: int, last: int, begin: int, end: int, starts: Ints, stops: Ints, indices: Ints, p: Floats, gamma: float,
+    order: Ints, position: Ints, lumping: float, lower: Ints, upper: Ints, columns: Ints, weights: Floats,
+    pivots: Floats, excess: Floats, upper_sums: Floats, reuse: bool,
 ) -> None:  # fmt: skip
     """Factor rows `first:last` into `begin:end` of `columns` and `weights`: L from the front, U from the back.
 
@@ -56,7 +56,7 @@ def factor(
     for row in range(first, last):
         front_start, back_stop = front, back
         diagonal, above, fill = 1.0 - gamma, 0.0, 0.0  # the diagonal is summed, since 1 - p would cancel
-        for k in range(indptr[pairs[row]], indptr[pairs[row] + 1]):
+        for k in range(starts[order[row]], stops[order[row]]):
             column, weight = np.int64(position[indices[k]]), gamma * p[k]
             if column == row:
                 continue
@@ -89,7 +89,7 @@ def factor(
         pivots[row], excess[row], upper_sums[row] = pivot, 2.0 - diagonal * scale, above * scale
 
 
-@kernel
+@fused_kernel
 def solve_upper(first: int, last: int, upper: Ints, columns: Ints, weights: Floats, y: Floats, t: Floats) -> None:
     """t = (I - U)^-1 y."""
     for back in range(last - first):
@@ -100,7 +100,7 @@ def solve_upper(first: int, last: int, upper: Ints, columns: Ints, weights: Floa
         t[row] = total
 
 
-@kernel
+@fused_kernel
 def solve_lower(
     first: int, last: int, lower: Ints, columns: Ints, weights: Floats, excess: Floats, y: Floats, work: Floats,
     out: Floats, other: Floats,

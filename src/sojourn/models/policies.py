@@ -163,7 +163,7 @@ def _from_array(model: MDP, live: Ints, policy: Any) -> Choices:
             raise ModelError(
                 f"The policy has shape {array.shape}. Give ({n},) actions or ({n}, {width}) probabilities."
             )
-        states, codes = np.nonzero(array[live])
+        states, codes = np.argwhere(array[live]).T
         return _from_codes(model, live[states], codes, as_numbers(array[live[states], codes], "The policy"))
     entries = list(policy)
     entries = [entries[position] for position in live.tolist()]

@@ -1,6 +1,6 @@
 """Total reward until the end, where never ending is worth minus infinity.
 
-The rows have `ends`: states whose only pair is a free loop. From every other state some policy surely reaches one.
+The rows have `ends`: states whose pairs are all free loops. From every other state some policy surely reaches one.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def mend(rows: Rows, ends: Mask, policy: Ints, proper: Ints) -> Ints:
     """`policy` where it may reach an end, and the terminating `proper` elsewhere. The mixture terminates."""
     if np.array_equal(policy, proper):
         return policy
-    arrives = Graph.of_policy(rows, policy).reaching(ends)
+    arrives = Graph(rows.take(policy)).reaching(ends)
     return policy if arrives.all() else np.where(arrives, policy, proper)
 
 

@@ -41,8 +41,13 @@ class Gains:
 class Arithmetic(Protocol):
     """Rewards are maximised, and answers hold NumPy arrays. A bound may miss the target: the caller checks."""
 
-    decisive: bool  # whether a sign left in doubt is the input's doing, not the arithmetic's
-    rounding: Number  # how far off an input reward may be, as a share of its size
+    @property
+    def decisive(self) -> bool:
+        """Whether a sign left in doubt is the input's doing, not the arithmetic's."""
+
+    @property
+    def rounding(self) -> Number:
+        """How far off an input reward may be, as a share of its size."""
 
     def discounted(self, rows: Rows, gamma: Number, target: Target) -> Answer: ...
 

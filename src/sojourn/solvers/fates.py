@@ -40,7 +40,7 @@ def refuse_cycle(states: Mask, name: Namer, problem: str, decisive: bool = True)
 def find_fates(graph: Graph, free: EndComponents, arithmetic: Arithmetic, name: Namer) -> Fates:
     """`free` are the end components in which nothing is paid."""
     rows = graph.rows
-    policy = rows.offsets[:-1].astype(np.int64)
+    policy: Ints = rows.offsets[:-1].astype(np.int64)
     gaining = unsure = balanced = np.zeros(rows.n_states, dtype=bool)
     doubt = doubts(rows, arithmetic.rounding) if rows.rewards is not None else 0
     hopeful = (rows.r != 0) & (rows.r + doubt >= 0)

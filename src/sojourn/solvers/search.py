@@ -17,7 +17,7 @@ _POLISHING = 6  # at most; tied actions may never settle
 _IDLE_LIMIT = 25  # evaluations in a row that may bring nothing
 _SWEEP_LIMIT = 1_000_000  # a method that only sweeps gives up when it would need more
 
-P = {"rtol": 0.1, "trace": 0, "later": 1.0, "rel": 0.0}
+_ROUGHEST = 0.1  # the share of the gap that an evaluation may leave
 
 
 class Search:
@@ -40,9 +40,9 @@ class Search:
         self._guard, self._slack, self._proper = guard, slack, policy
         self._best = self._checkpoint = self._previous = math.inf
         self._record, self._level, self._idle = -math.inf, 0.0, 0
-        self._rtol = P["rtol"]
+        self._rtol = _ROUGHEST
         self._travelling = False
-        self._setbacks = self._relaxations = 0
+        self._relaxations = 0
         self._move_to(v)
 
     def _move_to(self, v: Vector | None) -> None:
@@ -86,8 +86,6 @@ class Search:
     def advance(self, goal: float) -> bool:
         """Take one step towards a gap of `goal`; False, and no step, if none can help."""
         gap = self.gap
-        if P["trace"]:
-            print(self.iterations, f"gap {gap:.3g} low {self.sweep.low:.3g} rtol {self._rtol:.2g} {self._travelling}")
         if not self.noise < math.inf or gap <= 0.05 * self.noise or (goal <= self.noise and gap <= self.noise):
             return False
         goal = max(goal - self.noise, self.noise / 50)
@@ -119,7 +117,7 @@ class Search:
         if gap < 0.7 * self._best:
             self._best, self._idle = gap, 0
             return False
-        self._rtol = max(self._rtol * P.get("tighten", 0.7), 1e-12)
+        self._rtol = max(self._rtol * 0.7, 1e-12)
         height = self.backend.total(self.v + self._level)
         self._idle = 0 if height > self._record and gap > self.noise else self._idle + 1
         self._record = max(self._record, height)
@@ -166,18 +164,17 @@ class Search:
         if self.method != "auto":
             return self._corrected(policy, v, rhs, goal / 4, "direct" if self.method == "direct" else "full")
         shrink, self._previous = gap / self._previous if self._previous < math.inf else 1.0, gap
-        self._setbacks += shrink > 0.5 and self.iterations > 1
-        rtol = min(self._rtol, shrink ** P.get("ew", 1.0)) * min(1.0, (P.get("c0", 8) / backend.choices) ** 2)
+        rtol = min(self._rtol, shrink) * min(1.0, (8 / backend.choices) ** 2)  # many actions make sweeps the cost
         tol = goal / 4 if backend.small or rtol * gap < 10 * goal else rtol * gap
-        self._travelling |= backend.relaxes and self._setbacks >= 2
+        self._travelling |= backend.relaxes and shrink > 0.5 and self.iterations > 1
         if not self._travelling:
             better = self._corrected(policy, v, rhs, tol, "quick" if backend.relaxes else "full")
             if better is not None:
                 return better
             self._travelling = True
-        return self._relaxed(policy, gap, tol, goal)
+        return self._relaxed(policy, tol, goal)
 
-    def _relaxed(self, policy: Vector, gap: float, tol: float, goal: float) -> Vector:
+    def _relaxed(self, policy: Vector, tol: float, goal: float) -> Vector:
         """Carry values a long way by sweeps in place, then evaluate what they left unsettled."""
         backend, gamma = self.backend, self.backend.gamma
         v, policy = self.sweep.values.copy(), policy.copy()
@@ -187,12 +184,12 @@ class Search:
         elif self._level:
             v += self._shared_change()
         self._relaxations += 1
-        if backend.relax(v, policy, max(goal / 4, self.noise / 20)):
+        if backend.relax(v, policy, max(goal, self.noise / 20)):
             return v
         policy = self._mended(policy)
         rhs = self.residual(policy, v)
         low, high = backend.extremes(rhs)
-        tol = max(min(tol, self._rtol * max(-low, high)), goal / 4)
+        tol = max(3 * min(tol, self._rtol * max(-low, high)), goal / 2)
         return self._corrected(policy, v, rhs, tol, "full")
 
     def residual(self, policy: Vector, v: Vector) -> Vector:
@@ -202,7 +199,7 @@ class Search:
         residual -= v
         return residual
 
-    def _corrected(self, policy: Vector, v: Vector, rhs: Vector, tol: float, effort: Effort) -> Vector | None:
+    def _corrected(self, policy: Vector, v: Vector, rhs: Vector, tol: float, effort: Effort) -> Vector:
         backend, shared = self.backend, 0.0
         if backend.gamma < 1 and self._level:
             low, high = backend.extremes(rhs)

@@ -63,9 +63,9 @@ class Solution(LabelledVector):
     @cached_property
     def q(self) -> Array:
         """r + gamma P v for each row of the model's P. NaN where an action may lead both to inf and to -inf."""
-        rows, gamma = self.model.rows, self.model.gamma
-        if self.values.dtype == object:
-            rows, gamma = rational_rows(self.model.draft.rows, as_typed=True), as_typed(self.model.given_gamma)
+        rows, gamma = self.model.rows, self.model.given_gamma or 0.0
+        exact = self.values.dtype == object
+        rows, gamma = (rational_rows(self.model.draft.rows, True), as_typed(gamma)) if exact else (rows, float(gamma))
         with np.errstate(invalid="ignore", over="ignore"):
             return frozen(rows.r + gamma * rows.expect(self.values))
 
@@ -91,7 +91,7 @@ class Solution(LabelledVector):
         position = model.states.index(state)
         q = self.q[model.layout.pairs_of(position)] * (1 if model.sense == "max" else -1)
         best = max((value for value in q if value == value), default=math.nan)
-        margin = 0
+        margin: float = 0
         if self.values.dtype != object and math.isfinite(best):
             margin = 2 * self.error_bound + 4 * model.rows.roundoff * (abs(best) + self._largest)
         return [action for action, value in zip(model.actions_in(state), q, strict=False) if not value < best - margin]

@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.graph.end_components import EndComponents, end_components
 from sojourn.graph.quotient import Quotient, collapse
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import Mask
+from sojourn.kernels.arrays import Mask, gather, owners
 from sojourn.models.rows import Rows
 from sojourn.solvers.absorbing import ends_of
 from sojourn.solvers.answer import Answer, Target
@@ -26,7 +26,8 @@ def solve_total(rows: Rows, arithmetic: Arithmetic, target: Target, name: Namer)
     kept = graph.staying(finite) & finite[graph.owner]
     paid = graph.reaching(graph.any_pair(kept & (rows.r != 0)), kept)
     idle = finite & ~paid  # nothing more can be earned here
-    if finite.all() and not fates.balanced.any() and np.array_equal(free.members | idle, ends_of(graph)):
+    if finite.all() and not fates.balanced.any() and not (free.members & ~idle).any():
+        rows = _halted(rows, idle, ends_of(graph))
         del graph, free, fates, policy, kept
         return arithmetic.absorbing(rows, target)
     answer = Answer(np.where(fates.rising, np.inf, -np.inf).astype(rows.r.dtype), policy, 0.0, 0)
@@ -44,6 +45,17 @@ def solve_total(rows: Rows, arithmetic: Arithmetic, target: Target, name: Namer)
     answer.values[finite] = solved.values[quotient.node[finite]]
     answer.values[idle] = 0
     return replace(solved, values=answer.values, policy=policy)
+
+
+def _halted(rows: Rows, idle: Mask, ends: Mask) -> Rows:
+    """The idle states stay put instead of wandering. Unlike a quotient, this shares the probabilities."""
+    if np.array_equal(idle, ends):
+        return rows
+    states, before = np.flatnonzero(idle), rows.indptr[rows.offsets]
+    starts, entries = gather(before, states)
+    indices = rows.indices.copy()
+    indices[entries] = states[owners(starts)]
+    return replace(rows, indices=indices, ordered=False)
 
 
 def _refuse_matching_cycles(quotient: Quotient, solved: Answer, name: Namer) -> None:

@@ -1,0 +1,1 @@
+"""Questions about a known model beyond its optimal values."""

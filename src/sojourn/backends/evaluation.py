@@ -1,0 +1,93 @@
+"""Solving (I - gamma P) x = rhs for one policy on the CPU, by the cheapest method that is seen to work."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.backends import linear
+from sojourn.backends.chain import Chain, Chains
+from sojourn.backends.krylov import Factored
+from sojourn.backends.ordering import Ordering
+from sojourn.kernels import envelope, triangular
+from sojourn.kernels.arrays import Floats, Ints
+from sojourn.models.rows import Rows
+
+_KRYLOV_STEPS = 30  # about what a Krylov solve costs in Jacobi steps, on short rows
+_LUMPING = 0.9  # all of the fill would be best for the smoothest errors, but is unstable
+_MANY_ACTIONS = 16
+
+
+class Evaluator:
+    """Jacobi steps while the chain mixes fast; then elimination if its moves stay near the diagonal; then BiCGStab."""
+
+    def __init__(self, rows: Rows, gamma: float, chains: Chains) -> None:
+        self._rows, self._gamma, self._chains = rows, gamma, chains
+        self._mixes_fast = True
+        self._order: tuple[Ints, bool] | None = None  # and whether the model is smooth along it
+        self._kept: tuple[bool, Factored] | None = None  # a model with one policy is factored once
+
+    @cached_property
+    def ordering(self) -> Ordering:
+        return Ordering(self._rows)
+
+    def quickly(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
+        chain = self._chains.of(policy)
+        if self._mixes_fast and (x := self._jacobi(chain, rhs, size, tol)) is not None:
+            return x
+        self._mixes_fast = False
+        return self._eliminate(chain, rhs)
+
+    def _jacobi(self, chain: Chain, rhs: Floats, size: float, tol: float) -> Floats | None:
+        buffers = [np.empty(len(rhs)), np.empty(len(rhs))]
+
+        def step(x: Floats) -> tuple[Floats, float, float]:
+            buffers.reverse()
+            return buffers[0], *chain.step(self._gamma, rhs, x, buffers[0])
+
+        long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 10), 6.0)  # which only Jacobi vectorises
+        return linear.jacobi(step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1)
+
+    def _eliminate(self, chain: Chain, rhs: Floats) -> Floats | None:
+        n = len(rhs)
+        entries, cells = n * self._rows.n_entries / self._rows.n_pairs, np.empty(n + 1, dtype=np.int64)
+        still = np.empty(n, dtype=bool)
+        if not envelope.plan.compiled(*chain.arrays[:3], 12 * (entries + 4 * n), entries + 6 * n, cells, still):
+            return None
+        x = rhs.copy()
+        envelope.solve.compiled(*chain.arrays, self._gamma, cells, still, x)
+        return x
+
+    def slowly(self, policy: Ints, rhs: Floats, size: float, tol: float, transpose: bool, v: Floats | None) -> Floats:
+        """`v` hints at where the policy leads. If nothing converges, the result is one step of value iteration."""
+        rows, chain = self._rows, self._chains.of(policy)
+        if self._kept is None or self._kept[0] != transpose:
+            self._kept = None
+            order, smooth = self._order = self._order or self._choose_order(chain, policy, v)
+            self._kept = transpose, Factored(chain, self._gamma, order, _LUMPING * smooth, transpose)
+        x, products = self._kept[1].solve(rhs, size, tol, patience=50)
+        if rows.n_pairs > rows.n_states or x is None:
+            self._kept = None
+            if products > _KRYLOV_STEPS or rows.n_pairs <= _MANY_ACTIONS * rows.n_states:
+                self._order = None
+        if x is not None:
+            return x
+        order = np.empty(rows.n_states, dtype=policy.dtype)
+        triangular.follow_flow.compiled(*chain.arrays, order)
+        x, _ = Factored(chain, self._gamma, order, 0.0, transpose).solve(rhs, size, tol, patience=300)
+        if x is None and rows.n_states <= (500_000 if self.ordering.smooth else 5000):  # where the fill stays modest
+            x = linear.factorised(rows.take(policy.astype(np.int64)), self._gamma, rhs, transpose)
+        return rhs.copy() if x is None else x
+
+    def _choose_order(self, chain: Chain, policy: Ints, v: Floats | None) -> tuple[Ints, bool]:
+        rows = self._rows
+        if rows.n_pairs <= _MANY_ACTIONS * rows.n_states:
+            ordering = self.ordering
+        else:  # among many actions, the others say little about where this one leads
+            ordering = Ordering(rows.take(policy.astype(np.int64)))
+            policy = ordering.rows.pattern[0][:-1]
+        order, nearly_certain = ordering.for_policy(policy, v)
+        if nearly_certain:
+            triangular.follow_flow.compiled(*chain.arrays, order)
+        return order, ordering.smooth

@@ -1,0 +1,1 @@
+"""One module per subcommand. Each imports the library inside its function, so that `--help` is instant."""

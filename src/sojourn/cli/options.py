@@ -1,0 +1,36 @@
+"""The options that several subcommands share. They carry the library's names."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from sojourn.models.labels import Labels
+
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or - for standard input.")]
+Gamma = Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount, from 0 to 1; overrides the file's.")]
+Reward = Annotated[str | None, typer.Option(metavar="NAME", help="Which reward structure or column to use.")]
+Terminal = Annotated[
+    list[str] | None, typer.Option(metavar="STATE", help="A state, or a named set, that ends the process. Repeatable.")
+]
+Sense = Annotated[str | None, typer.Option(metavar="max|min", help="Maximise rewards or minimise costs.")]
+Normalize = Annotated[bool, typer.Option("--normalize", help="Rescale rows that do not sum to one.")]
+Tol = Annotated[float | None, typer.Option(help="The largest absolute error allowed. [default: 1e-8 of the values]")]
+Device = Annotated[str, typer.Option(help="auto, numpy or cpu.")]
+Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a .csv, .xlsx, .parquet or .json file.")
+]
+
+
+def typed_label(labels: Labels, text: str) -> Any:
+    """The label that a user means by `text`: itself, or the number or tuple that prints that way."""
+    if text in labels:
+        return text
+    if labels.default and text.isdecimal():
+        return int(text)
+    return next((label for label in labels if str(label) == text), text)
