@@ -17,6 +17,10 @@ from .errors import SojournError as SojournError
 from .estimation.estimate import estimate as estimate
 from .io.files import load as load
 from .io.files import save as save
+from .io.networkx import from_networkx as from_networkx
+from .io.networkx import to_networkx as to_networkx
+from .io.quantecon import from_quantecon as from_quantecon
+from .io.quantecon import to_quantecon as to_quantecon
 from .models.continuous import discretize as discretize
 from .models.finite import MDP as MDP
 from .models.finite import MRP as MRP
@@ -26,6 +30,7 @@ from .models.policies import Policy as Policy
 from .models.policies import induce as induce
 from .models.pomdp import POMDP as POMDP
 from .models.pomdp import update_belief as update_belief
+from .sampling.environment import to_gymnasium as to_gymnasium
 from .sampling.learning import learn as learn
 from .sampling.monte_carlo import monte_carlo as monte_carlo
 from .sampling.simulation import simulate as simulate
