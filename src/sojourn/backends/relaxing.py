@@ -34,12 +34,12 @@ class Round:
 
 
 def _worth_going_on(rounds: list[Round], span: float, tol: float) -> bool:
-    """Sweeps pay while a front travels, actions change, the work shrinks or the end is near; not on slow modes."""
+    """Sweeps pay while a front travels, actions settle, the work shrinks or the end is near; not on slow modes."""
     now, back = rounds[-1], min(len(rounds) - 1, _WINDOW)
-    if back == 0 or now.largest > max(0.02 * span, 3 * now.mean) or now.switched > 0.02:
+    if back == 0 or now.largest > max(0.02 * span, 3 * now.mean):
         return True
     then = rounds[-1 - back]
-    if now.active < 0.1 or now.active < 0.985 * then.active:
+    if now.active < 0.1 or now.active < 0.985 * then.active or 0.02 < now.switched < 0.8 * then.switched:
         return True
     decay = math.log(then.largest / now.largest) / back
     return decay > 0 and math.log(now.largest / max(tol, 1e-320)) / decay * now.active <= _EVALUATION

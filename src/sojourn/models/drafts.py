@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Ints, segment_sums
-from sojourn.models.labels import Labels, plain
+from sojourn.models.labels import Labels, labels_for, plain
 from sojourn.models.layout import Layout
 from sojourn.models.matrices import (
     Matrix,
@@ -31,13 +31,6 @@ def optional_labels(labels: Any, noun: str = "state") -> Labels | None:
     return None if labels is None else Labels(labels, noun)
 
 
-def _labels(labels: Any, count: int, noun: str) -> Labels:
-    named = Labels(count if labels is None else labels, noun)
-    if len(named) != count:
-        raise ModelError(f"There are {len(named)} {noun} labels for the {count} {noun}s of P. Give one label each.")
-    return named
-
-
 def _unpaid(matrix: Matrix, layout: Layout) -> Draft:
     r = np.zeros(len(matrix.indptr) - 1)
     block = None if len(layout.offsets) - 1 == len(layout.states) else len(layout.states)
@@ -52,7 +45,7 @@ def from_square(P: Any, states: Any) -> Draft:
     """P[s, s'], without rewards."""
     matrix, states = read_square(P, "P", optional_labels(states))
     n = matrix.shape[0]
-    return _unpaid(matrix, Layout(_labels(states, n, "state"), np.arange(n + 1)))
+    return _unpaid(matrix, Layout(labels_for(states, n, "state"), np.arange(n + 1)))
 
 
 def from_cube(P: Any, states: Any, actions: Any) -> Draft:
@@ -69,7 +62,7 @@ def from_cube(P: Any, states: Any, actions: Any) -> Draft:
             advice = "For one matrix per action, use MDP.from_action_matrices."
         raise ModelError(f"P has shape {shape}, but must be (states, actions, states). {advice}")
     n, width, _ = shape
-    layout = Layout(_labels(states, n, "state"), np.arange(n + 1) * width, _labels(actions, width, "action"))
+    layout = Layout(labels_for(states, n, "state"), np.arange(n + 1) * width, labels_for(actions, width, "action"))
     return _unpaid(matrix, layout)
 
 
@@ -120,8 +113,8 @@ def from_pairs(P: Any, offsets: Any, states: Any, actions: Any, first_state: int
     if actions is not None and hasattr(actions, "__len__") and len(actions) == pairs != widest:
         actions, codes = _distinct(actions)
     else:
-        actions = _labels(actions, widest, "action")
-    draft = _unpaid(matrix, Layout(_labels(states, n, "state"), offsets, actions, codes, first_state or 0))
+        actions = labels_for(actions, widest, "action")
+    draft = _unpaid(matrix, Layout(labels_for(states, n, "state"), offsets, actions, codes, first_state or 0))
     if codes is not None:
         keys = draft.rows.pair_states().astype(np.int64) * len(actions) + codes
         order = np.argsort(keys, kind="stable")

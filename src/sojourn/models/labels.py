@@ -103,12 +103,12 @@ class Labels(Sequence[Any]):
     def select(self, chosen: Any, sets: Mapping[str, Ints] | None = None) -> Ints:
         """The sorted positions of one label, a named set, several of either, or a Boolean mask."""
         sets = sets or {}
+        if chosen is None:
+            return np.empty(0, dtype=np.int64)
         if (position := self.find(chosen)) is not None:
             return np.array([position])
         if isinstance(chosen, str) and chosen in sets:
             return sets[chosen]
-        if chosen is None:
-            return np.empty(0, dtype=np.int64)
         if isinstance(chosen, str) and sets:
             raise LabelError(f"There is no {self.noun} or set {chosen!r}. The sets are {listing(sets, len(sets))}.")
         if isinstance(chosen, str) or not isinstance(chosen, Iterable):
@@ -160,3 +160,11 @@ class Labels(Sequence[Any]):
 
     def __repr__(self) -> str:
         return f"[{listing(self, len(self), most=20)}]"
+
+
+def labels_for(labels: Any, count: int, noun: str) -> Labels:
+    """Exactly `count` labels: the given ones, or else 0..count-1."""
+    named = Labels(count if labels is None else labels, noun)
+    if len(named) != count:
+        raise ModelError(f"There are {len(named)} {noun} labels for the {count} {noun}s of P. Give one label each.")
+    return named

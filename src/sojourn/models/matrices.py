@@ -48,7 +48,7 @@ def is_frame(value: Any) -> bool:
 
 def is_keyed(value: Any) -> bool:
     """Whether a vector is looked up by label: a mapping or a pandas Series."""
-    return isinstance(value, Mapping) or (hasattr(value, "items") and not is_frame(value) and not is_sparse(value))
+    return hasattr(value, "items") and not is_frame(value) and not is_sparse(value)
 
 
 def read_matrix(value: Any, name: str) -> Matrix:
@@ -116,7 +116,7 @@ def _check_indices(matrix: Any, name: str) -> None:
 
 def read_square(value: Any, name: str, states: Labels | None) -> tuple[Matrix, Labels | None]:
     """A states-by-states matrix, and its labels. A labelled frame or nested mapping is aligned by label."""
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not is_sparse(value):
         return _from_mapping(value, name, states)
     if is_frame(value):
         value, states = _align_frame(value, name, states)

@@ -142,7 +142,7 @@ def _look_up(table: dict[Any, Any], model: MDP, live: Ints) -> list[Any]:
     model.states.positions(table)  # refuses a state that the model lacks
     entries = []
     for state in model.states.take(live):
-        available = () if state in table else model.actions_in(state)
+        available = [] if state in table else model.actions_in(state)
         if len(available) > 1:
             raise ModelError(
                 f"The policy has no action for state {state!r}. Choose from {listing(available, len(available))}."

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, owners, segment_sums, starts_of
+from sojourn.models.labels import labels_for
 from sojourn.models.layout import Layout
 from sojourn.models.numbers import as_floats
 from sojourn.models.rows import Rows
@@ -50,6 +52,15 @@ class Draft:
         codes = None if self.layout.actions is None else self.layout.action_codes()[pairs]
         return Draft(rows, replace(self.layout, offsets=rows.offsets, codes=codes))
 
+    def relabelled(self, states: Any, actions: Any) -> Draft:
+        """The same model under other names, in the same order. None keeps the present ones."""
+        layout = self.layout
+        if states is not None:
+            layout = replace(layout, states=labels_for(states, len(layout.states), "state"))
+        if actions is not None:
+            layout = replace(layout, actions=labels_for(actions, len(layout.actions or ()), "action"))
+        return Draft(self.rows, layout)
+
     def with_loops(self, states: Ints, r: Array | None = None) -> Draft:
         """Replace what `states` do by staying put: as terminal states, or paying `r` per pair under each action."""
         rows, layout = self.rows, self.layout
@@ -70,8 +81,8 @@ def validate(draft: Draft, terminal: Ints, normalize: bool, sense: str) -> tuple
     if draft.rows.n_columns == 0:
         raise ModelError("The model is empty. It needs at least one state.")
     with np.errstate(over="ignore", invalid="ignore"):
-        paid = as_floats(draft.rows.r if draft.rows.rewards is None else draft.rows.rewards)
-        finite = bool(np.isfinite(paid).all())
+        paid = draft.rows.r, draft.rows.rewards
+        finite = all(each is None or np.isfinite(as_floats(each)).all() for each in paid)
         if not finite and draft.layout.actions is not None:
             draft = _without_unavailable(draft, -np.inf if sense == "max" else np.inf)
         faults: list[Fault] = []
