@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -72,17 +73,22 @@ class Floating:
     progress: Progress
     decisive: bool = False
     rounding: Number = INPUT_ROUNDING
+    guess: Floats | None = None  # of the maximised values, where a discounted search begins
 
     def discounted(self, rows: Rows, gamma: Number, target: Target) -> Answer:
-        return self._run(rows, open_backend(rows, float(gamma), self.device), discounted.converge, target)
+        backend = open_backend(rows, float(gamma), self.device)
+        warm = None if self.guess is None else partial(discounted.converge, guess=backend.upload(self.guess))
+        return self._run(rows, backend, discounted.converge, target, warm)
 
     def absorbing(self, rows: Rows, target: Target) -> Answer:
         backend = open_backend(rows, 1.0, self.device)
         return self._run(rows, backend, Absorbing(rows, backend).converge, target)
 
-    def _run(self, rows: Rows, backend: Backend, converge: Converge, target: Target) -> Answer:
+    def _run(
+        self, rows: Rows, backend: Backend, converge: Converge, target: Target, first: Converge | None = None
+    ) -> Answer:
         slack = 2 * rows.wobble * float(rows.reward_sizes().max()) if rows.wobble else 0.0
-        answer = refined(backend, converge, self.method, target, self.progress, slack)
+        answer = refined(backend, converge, self.method, target, self.progress, slack, first)
         return replace(answer, values=backend.download(answer.values), policy=backend.download(answer.policy))
 
     def gains(self, rows: Rows, component: Ints, widths: bool) -> Gains:

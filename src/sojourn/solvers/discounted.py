@@ -5,18 +5,20 @@ from __future__ import annotations
 import copy
 import math
 
-from sojourn.backends.protocol import Backend
+from sojourn.backends.protocol import Backend, Vector
 from sojourn.kernels.arrays import UNIT_ROUNDOFF
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.search import Search
 
 
-def converge(backend: Backend, method: str, target: Target, progress: Progress, slack: float = 0.0) -> Answer:
-    """Search until the bound meets the target, or float64 can do no better."""
+def converge(
+    backend: Backend, method: str, target: Target, progress: Progress, slack: float = 0.0, guess: Vector | None = None
+) -> Answer:
+    """Search from zero or `guess`, which it may overwrite, until the bound meets the target or float64 gives out."""
     gamma = backend.gamma
     horizon = gamma / (1 - gamma)
-    search = Search(backend, method, slack=slack)
+    search = Search(backend, method, guess, slack=slack)
     while True:
         shift, bound, largest = enclose(search)
         wanted = target.allowance(largest - bound)
@@ -51,6 +53,6 @@ def enclose(search: Search) -> tuple[float, float, float]:
     bound = horizon * (search.gap + search.noise) + search.noise
     bound += 8 * UNIT_ROUNDOFF * (bound + abs(shift))
     largest = max(most + sweep.low + shift, -(least + sweep.high + shift))
-    if search.iterations == 1:
+    if search.iterations == 1 and least == most == 0:
         largest = max(sweep.high + shift, -(sweep.low + shift))
     return (shift, bound, largest) if math.isfinite(bound + largest) else (0.0, math.inf, 0.0)

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Ints
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, Ints
 from sojourn.models.labels import Labels, listing
 from sojourn.models.numbers import Number, as_typed
 from sojourn.models.rationals import rational_rows
@@ -32,6 +32,7 @@ class Problem:
     states: Labels | None = None
     sense: str = "max"
     fractions: Callable[[bool], Rows] | None = None
+    guess: Floats | None = None  # finite values from which a discounted search begins; the bound does not trust them
 
     def name(self, positions: Ints) -> str:
         labels = (self.states or Labels(self.rows.n_states)).take(positions[:6])
@@ -44,7 +45,8 @@ def optimise(
     """An answer in NumPy arrays whose bound meets the target: float64, then twice that, then rational arithmetic."""
     target = Target(tol)
     with Progress() as progress, np.errstate(all="ignore"):
-        floating = Floating(method, device, progress)
+        guess = problem.guess if problem.guess is None or problem.sense == "max" else -problem.guess
+        floating = Floating(method, device, progress, guess=guess)
         if exact:
             return _in_fractions(problem, floating, typed=True)
         try:

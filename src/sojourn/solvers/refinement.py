@@ -23,14 +23,18 @@ class Converge(Protocol):
 
 
 def refined(
-    backend: Backend, converge: Converge, method: str, target: Target, progress: Progress, slack: float
-) -> Answer:
-    """The first answer that meets the target, or else the best that float64 values can carry."""
+    backend: Backend, converge: Converge, method: str, target: Target, progress: Progress, slack: float,
+    first: Converge | None = None,
+) -> Answer:  # fmt: skip
+    """The first answer that meets the target, or else the best that float64 values can carry.
+
+    `first` stands in for `converge` on the model itself, but not on its corrections.
+    """
 
     def wanted(answer: Answer) -> float:
         return target.allowance(_size(backend, answer.values) - answer.error_bound)
 
-    best = converge(backend, method, target, progress, slack)
+    best = (first or converge)(backend, method, target, progress, slack)
     if best.error_bound <= wanted(best) or best.too_slow:
         return best
     high, low, iterations, previous = best.values, backend.zeros(), best.iterations, math.inf
