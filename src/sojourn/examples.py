@@ -1,6 +1,7 @@
 """Built-in models."""
 
 from sojourn.models.finite import MDP, MRP
+from sojourn.models.pomdp import POMDP
 
 
 def study() -> MRP:
@@ -41,3 +42,17 @@ def student_mdp(gamma: float = 1) -> MDP:
         ("Class 3", "pub", "Class 3", 0.4, 1),
     ]
     return MDP.from_transitions(rows, gamma, terminal=["Sleep"])
+
+
+def tiger(gamma: float = 0.95) -> POMDP:
+    """A tiger is behind one of two doors, after Kaelbling, Littman and Cassandra. Listening errs 15% of the time."""
+    anew = [0.5, 0.5]
+    return POMDP(
+        P=[[[1, 0], anew, anew], [[0, 1], anew, anew]],
+        Z=[[[0.85, 0.15], anew, anew], [[0.15, 0.85], anew, anew]],
+        r=[[-1, -100, 10], [-1, 10, -100]],
+        gamma=gamma,
+        states=["tiger-left", "tiger-right"],
+        actions=["listen", "open-left", "open-right"],
+        observations=["hear-left", "hear-right"],
+    )

@@ -1,0 +1,52 @@
+"""One account of work for a job that calls many kernels, each too briefly to justify compiling it."""
+
+import time
+from typing import Any
+
+from sojourn.kernels.jit import SMALL, Kernel
+from sojourn.kernels.threads import in_parallel, thread_count
+
+_INTERPRETED = 6 * SMALL  # compiling a job's several kernels costs more than compiling one
+_WORTH_A_THREAD = 300_000
+
+
+class Effort:
+    """Runs kernels interpreted until the job as a whole is large, and keeps a clock that stops for the compiler."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self._began = time.monotonic()
+        self._ready: set[Kernel] = set()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def run(self, kernel: Kernel, steps: int, *arguments: Any) -> Any:
+        """Call `kernel`, which will take about `steps` inner steps."""
+        self.steps += steps
+        if self.steps <= _INTERPRETED:
+            return kernel.python(*arguments)
+        if kernel not in self._ready:
+            self._compile(kernel, arguments)
+        return kernel.compiled(*arguments)
+
+    def share(self, kernel: Kernel, steps: int, count: int, *arguments: Any) -> None:
+        """Call `kernel(first, last, *arguments)` on ranges that cover `count` independent items."""
+        parts = min(2 * thread_count(), steps // _WORTH_A_THREAD, count) if kernel in self._ready else 1
+        if parts <= 1:
+            self.run(kernel, steps, 0, count, *arguments)
+            return
+        self.steps += steps
+        ranges = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+        in_parallel(lambda ends: kernel.compiled(*ends, *arguments), ranges)
+
+    def _compile(self, kernel: Kernel, arguments: tuple[Any, ...]) -> None:
+        paused = time.monotonic()
+        import numba
+
+        dispatcher: Any = kernel.compiled
+        if not numba.config.DISABLE_JIT:
+            dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        self._ready.add(kernel)
+        self._began += time.monotonic() - paused
