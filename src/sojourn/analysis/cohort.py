@@ -1,0 +1,158 @@
+"""`cohort`: follow a population through a chain, and add up what it earns on the way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from sojourn.analysis.payments import Account, Reward, cycle_weights
+from sojourn.backends.choice import open_backend
+from sojourn.errors import ModelError
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, starts_of
+from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.labels import Labels
+from sojourn.models.matrices import is_keyed
+from sojourn.models.numbers import as_gamma
+from sojourn.models.policies import Choices, read_policy
+from sojourn.models.results import DENSE_LIMIT, LabelledMatrix, bound_text, digits, text_table
+from sojourn.models.rows import Rows
+from sojourn.solvers.horizon import HorizonSolution, Plan
+from sojourn.solvers.progress import Progress
+from sojourn.solvers.schedule import Schedule, blaming, device_for
+
+__all__ = ["Cohort", "Reward", "cohort"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """`trace[t]` counts each state at step t = 0..steps, and `totals[name]` is a reward's discounted sum.
+
+    `by_step[t, name]` is the share of that sum which falls at step t. `error_bounds[name]` holds for one total, and
+    `error_bound` for all of them and the trace.
+    """
+
+    trace: LabelledMatrix
+    totals: Mapping[Any, float]
+    by_step: LabelledMatrix
+    error_bounds: Mapping[Any, float]
+
+    @property
+    def states(self) -> Labels:
+        return self.trace.columns
+
+    @property
+    def steps(self) -> int:
+        return len(self.trace) - 1
+
+    @property
+    def error_bound(self) -> float:
+        return max([self.trace.error_bound, *self.error_bounds.values()])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _cohort, (self.trace, dict(self.totals), self.by_step, dict(self.error_bounds))
+
+    def __repr__(self) -> str:
+        lines = [(str(name), digits(total, self.error_bounds[name])) for name, total in self.totals.items()]
+        table = text_table(("reward", "total"), lines, len(lines)) if lines else repr(self.trace)
+        return f"Cohort over {self.steps:,} step{'s' * (self.steps != 1)}, within {bound_text(self.error_bound)}\n{table}"
+
+
+def _cohort(trace: LabelledMatrix, totals: dict[Any, float], by_step: LabelledMatrix, bounds: dict[Any, float]) -> Cohort:
+    return Cohort(trace, MappingProxyType(totals), by_step, MappingProxyType(bounds))
+
+
+def cohort(
+    model: Any, start: Any = None, steps: int | None = None, rewards: Mapping[Any, Any] | None = None,
+    gamma: Any = None, correction: Any = None, *, discount_rate: Any = None, policy: Any = None, device: str = "auto",
+) -> Cohort:  # fmt: skip
+    """The trace x_(t+1) = x_t P_t of a population, and the totals sum_t w_t gamma^t x_t r_t of its rewards.
+
+    `model` is one model, a list with one per step, or a function of the step. `start` is a state, or head counts,
+    which are not rescaled. `rewards` maps names to a vector or mapping over states, a matrix over transitions, a list
+    or function giving either for each step, or a `Reward`; by default it is the model's own, named "reward". `gamma`
+    is by default the model's, and 1 if it has none. An MDP needs a `policy`.
+
+    People count at the start of each cycle, unless `correction` is "end", "half", "simpson" or the steps + 1
+    weights w_t. It changes neither the trace, nor what is paid once or on transitions.
+
+    >>> life = sj.MarkovChain([[0.8, 0.2], [0, 1]], states=["alive", "dead"])
+    >>> run = cohort(life, {"alive": 1000}, 3, {"years": {"alive": 1}}, correction="half")
+    >>> round(run.trace[3, "alive"]), round(run.totals["years"])
+    (512, 2196)
+    """
+    schedule = Schedule(model, steps)
+    first, steps = schedule.first, schedule.steps
+    if rewards is None:
+        rewards = {} if isinstance(first, MarkovChain) else {"reward": Reward.of_model()}
+    if not is_keyed(rewards):
+        raise ModelError(f"rewards is a {type(rewards).__name__}. Give each reward a name: rewards={{'cost': ...}}.")
+    if (cells := (steps + 1) * (first.n_states + len(rewards))) > DENSE_LIMIT:
+        raise ModelError(
+            f"A trace of {first.n_states:,} states over {steps:,} steps would take {8e-9 * cells:.3g} GB. Give fewer "
+            "steps, or use solve_horizon(model, steps, history=False) for the total alone."
+        )
+    weights, shared = cycle_weights(correction, steps), as_gamma(gamma, discount_rate)
+    accounts = [Account(name, reward, shared, weights, first) for name, reward in rewards.items()]
+    trace = np.empty((steps + 1, first.n_states))
+    trace[0] = first.start_weights(start, normalize=False)
+    with Progress() as progress, np.errstate(all="ignore"):
+        drift = _follow(schedule, policy, trace, accounts, device, progress)
+        totals = {account.name: account.total() for account in accounts}
+        bounds = {account.name: account.error_bound(drift) for account in accounts}
+    times = Labels(steps + 1, "step")
+    paid = np.array([account.paid for account in accounts]).reshape(len(accounts), steps + 1).T
+    by_step = LabelledMatrix(paid, times, Labels(list(totals), "reward"), "reward", max(bounds.values(), default=0.0))
+    counts = LabelledMatrix(trace, times, first.states, "count", drift * math.fsum(trace[0]) + (steps + 1) * 1e-300)
+    return _cohort(counts, totals, by_step, bounds)
+
+
+def _follow(
+    schedule: Schedule, policy: Any, trace: Floats, accounts: list[Account], device: str, progress: Progress
+) -> float:
+    """Fill in the trace and the accounts. Returns the relative error of the trace, in which nothing is subtracted."""
+    policy = policy.policy if isinstance(policy, HorizonSolution) else policy
+    if isinstance(policy, Plan) and len(policy) < max(schedule.steps, 1):
+        raise ModelError(f"The policy covers {len(policy)} of the {schedule.steps} steps. Solve for as many.")
+    current: Model | None = None
+    drift = 4 * UNIT_ROUNDOFF
+    for step in range(max(schedule.steps, 1)):
+        if (model := schedule.at(step)) is not current or isinstance(policy, Plan):
+            choices = _choices(model, policy[step] if isinstance(policy, Plan) else policy)
+            chain = model.rows if model.rows.n_pairs == model.n_states else choices.chain(model.rows)
+            backend = open_backend(_inflows(chain), 1.0, device_for(chain, schedule.steps, device))
+            every = backend.upload(np.arange(model.n_states))
+            x, current = backend.upload(trace[0]) if current is None else x, model  # noqa: F821
+        for account in accounts:
+            account.count(step, trace[step], model, choices)
+        drift += chain.roundoff + backend.roundoff
+        if step < schedule.steps:
+            x = backend.propagate(every, x)
+            trace[step + 1] = backend.download(x)
+        progress.show(f"Following the cohort: step {step:,}")
+    for account in accounts if schedule.steps else ():
+        account.count(schedule.steps, trace[-1], model, choices)
+    return 1.01 * math.expm1(drift)
+
+
+def _choices(model: Model, policy: Any) -> Choices:
+    if policy is None and model.rows.n_pairs == model.n_states:
+        return Choices.certain(model.rows.offsets[:-1])
+    if policy is None:
+        raise ModelError("A cohort in an MDP needs policy=: a mapping of states to actions, 'uniform' or a solution.")
+    with blaming("policy"):
+        return read_policy(model, policy)
+
+
+def _inflows(chain: Rows) -> Rows:
+    """The transposed chain. Every state also leads to itself with weight 0, so that no row is empty."""
+    states = np.arange(chain.n_states)
+    targets = np.concatenate([chain.indices, states])
+    order = np.argsort(targets, kind="stable")
+    p = np.concatenate([chain.p, np.zeros(len(states))])[order]
+    sources = np.concatenate([chain.entry_pairs(), states])[order]
+    return Rows(chain.offsets, starts_of(np.bincount(targets)), sources, p, np.zeros(len(states)), p)

@@ -1,0 +1,233 @@
+"""`solve_horizon`: backward induction over a fixed number of steps."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sojourn.backends.choice import open_backend
+from sojourn.backends.protocol import Backend, Vector
+from sojourn.errors import LabelError, ModelError
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, frozen
+from sojourn.models import drafts
+from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.labels import Labels
+from sojourn.models.layout import Layout
+from sojourn.models.matrices import is_keyed
+from sojourn.models.numbers import as_floats, as_numbers
+from sojourn.models.policies import Policy
+from sojourn.models.results import (
+    DENSE_LIMIT,
+    LabelledMatrix,
+    LabelledVector,
+    bound_text,
+    digits,
+    import_pandas,
+    polars_frame,
+    shown_positions,
+    text_table,
+)
+from sojourn.solvers.optimum import _OVERFLOW as OVERFLOW
+from sojourn.solvers.progress import Progress
+from sojourn.solvers.schedule import Schedule, blaming, device_for
+
+_REMEASURE = 16  # steps for which a running bound on |v| stands in for the true one
+
+
+class Plan(Sequence[Policy]):
+    """One `Policy` per step, from the first."""
+
+    def __init__(self, layouts: list[Layout], pairs: Ints) -> None:
+        self._layouts = layouts  # one per step, or one for all
+        self.pairs = frozen(pairs)  # [step, state]: the chosen row of that step's P
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, step: Any) -> Any:
+        if isinstance(step, slice):
+            return [self[each] for each in range(len(self))[step]]
+        if not isinstance(step, numbers.Integral):
+            raise LabelError(f"{step!r:.60} is not a step. The policy changes with time: use policy[step][state].")
+        if not -len(self) <= int(step) < len(self):
+            raise IndexError(f"There is no policy for step {step}: {len(self)} are kept, counted from 0.")
+        return Policy(self._layouts[int(step) % len(self._layouts)], self.pairs[int(step)])
+
+    def __repr__(self) -> str:
+        return "\n".join(f"step {step}: {self[step]!r}" for step in shown_positions(len(self), 10))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HorizonSolution:
+    """`values[t]` is what each state is worth at step t, for t = 0..steps, and `policy[t]` what to do there.
+
+    `solution[state]` is the value at step 0. The optimal values and the policy's own lie within `error_bound` of
+    `values`. `policy` is None for a model without actions, and `model` is the one in force at step 0.
+    """
+
+    model: Model
+    steps: int
+    values: LabelledMatrix
+    policy: Plan | None
+    error_bound: float
+    method = "backward_induction"
+
+    @property
+    def states(self) -> Labels:
+        return self.model.states
+
+    def __getitem__(self, state: Any) -> float:
+        return self.values[0][state]
+
+    def _columns(self) -> dict[str, Any]:
+        kept, n = self.values.shape
+        columns: dict[str, Any] = {"step": np.repeat(np.arange(kept), n), "state": list(self.states) * kept}
+        columns["value"] = self.values.values.ravel()
+        if self.policy is not None:
+            actions = [action for policy in self.policy for action in policy.to_list()]
+            columns["action"] = actions + [None] * (kept * n - len(actions))
+        return columns
+
+    def to_polars(self) -> Any:
+        """A frame with a row per step and state: its value and action."""
+        return polars_frame(self._columns())
+
+    def to_pandas(self) -> Any:
+        """A frame with a row per step and state: its value and action."""
+        return import_pandas().DataFrame(self._columns(), copy=True)
+
+    def __repr__(self) -> str:
+        shown = shown_positions(len(self.states))
+        columns = {"state": [str(self.states[at]) for at in shown]}
+        columns["value"] = [digits(value, self.error_bound) for value in self.values.values[0, shown]]
+        if self.policy:
+            actions = self.model.layout.action_labels(self.policy.pairs[0, shown])
+            columns["first action"] = ["" if action is None else str(action) for action in actions]
+        accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
+        table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self.states))
+        return f"Solution over {self.steps:,} step{'s' * (self.steps != 1)}, {accuracy}\n{table}"
+
+
+def solve_horizon(
+    model: Any, steps: int | None = None, final: Any = None, *, history: bool = True, device: str = "auto"
+) -> HorizonSolution:
+    """The best expected reward over `steps` steps: v_t = max_a r_t + gamma P_t v_(t+1), with v_steps = `final`.
+
+    `model` is one model, a list with one per step, or a function of the step t = 0..steps - 1. A model without a
+    gamma is not discounted. `final` is a number, a vector, a mapping by state (0 where left out) or an earlier
+    result; -inf (inf for costs) forbids ending in a state. With `history=False` only step 0 is kept.
+
+    >>> machine = sj.MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], r=[[1, 0], [3, 3]], actions=["keep", "upgrade"])
+    >>> solution = solve_horizon(machine, 3)
+    >>> solution[0], [policy[0] for policy in solution.policy]
+    (6.0, ['upgrade', 'upgrade', 'keep'])
+    """
+    schedule = Schedule(model, steps)
+    first, steps = schedule.first, schedule.steps
+    if isinstance(first, MarkovChain) and final is None and not schedule.varies:
+        raise ModelError("A MarkovChain has no rewards to value. Give final=, or use MRP(chain.P, r).")
+    kept = steps + 1 if history else 1
+    if history and kept * first.n_states > DENSE_LIMIT:
+        raise ModelError(
+            f"The values of {first.n_states:,} states at {kept:,} steps would take {8e-9 * kept * first.n_states:.3g} "
+            "GB. Give history=False for those at step 0 alone, or fewer steps."
+        )
+    values = np.empty((kept, first.n_states))
+    pairs = np.empty((min(kept, steps), first.n_states), dtype=np.int64 if schedule.varies else first.rows.indptr.dtype)
+    sign = 1 if first.sense == "max" else -1
+    with blaming("final"):
+        values[-1] = sign * _read_final(first, final)
+    with Progress() as progress, np.errstate(all="ignore"):
+        layouts, bound = _induct(schedule, values, pairs, device, progress)
+    if sign < 0:
+        np.subtract(0, values, out=values)
+    table = LabelledMatrix(values, Labels(kept, "step"), first.states, "value", bound)
+    decides = any(layout.actions is not None for layout in layouts)
+    return HorizonSolution(first, steps, table, Plan(layouts, pairs) if decides else None, bound)
+
+
+def _read_final(model: Model, final: Any) -> Floats:
+    if final is None:
+        return np.zeros(model.n_states)
+    if isinstance(final, HorizonSolution):
+        final = final.values[0]
+    if isinstance(final, LabelledVector):
+        final = final.values if final.labels == model.states else final.to_dict()
+    if callable(final):
+        final = [final(state) for state in model.states]
+    if not is_keyed(final):
+        final = as_numbers(final, "it")
+        if final.shape not in ((), (model.n_states,)):
+            raise ModelError(f"it has shape {final.shape}. Give one number, or one per state: {model.n_states}.")
+    values = state_values(model, final)
+    worst = -math.inf if model.sense == "max" else math.inf
+    for at in np.flatnonzero(~np.isfinite(values) & (values != worst))[:1]:
+        raise ModelError(
+            f"state {model.states[at]!r} has the value {values[at]}. Give a number, or {worst} to forbid ending there."
+        )
+    return values
+
+
+def state_values(model: Model, given: Any) -> Floats:
+    """A number, a vector or a mapping, read as a model's rewards per state are."""
+    stays = np.arange(model.n_states)
+    rows = model.rows.take(np.full(model.n_states, -1), moves=(stays, 0))
+    draft = replace(model.draft, rows=rows, layout=Layout(model.states, rows.offsets))
+    paid = drafts.with_rewards(draft, given, model.terminal_positions).rows
+    if paid.rewards is not None:
+        raise ModelError("it depends on the next state. Give one number per state.")
+    return as_floats(paid.r)
+
+
+def _induct(
+    schedule: Schedule, values: Floats, pairs: Ints, device: str, progress: Progress
+) -> tuple[list[Layout], float]:
+    """Fill the kept rows of `values` and `pairs`, from the maximised final values in `values[-1]`.
+
+    A sweep adds its own rounding to gamma times the error so far. That holds for the optimum and the policy alike.
+    """
+    forbids = not np.isfinite(values[-1]).all()
+    size = _largest(values[-1], forbids)
+    error = bound = 0.0
+    layouts = []
+    current: Model | None = None
+    v: Vector = None
+    for step in range(schedule.steps - 1, -1, -1):
+        if (model := schedule.at(step)) is not current:
+            backend = _open(model, schedule.steps, device)
+            v = backend.upload(values[-1]) if current is None else v
+            gamma, roundoff, current = backend.gamma, 1.01 * backend.roundoff, model
+            reach = float(abs(model.rows.r).max()) if forbids else 0.0
+        sweep = backend.greedy(v if gamma else None)
+        v, before = sweep.values, size
+        size += max(-sweep.low, sweep.high)
+        if forbids:  # where -inf is allowed, an overflow must be ruled out beforehand
+            size = _largest(backend.download(v), True) if before + reach < 1e308 else math.inf
+        elif step % _REMEASURE == 0 or not size < 1e300:
+            low, high = backend.extremes(v)
+            size = max(-low, high)
+        if not size < math.inf:
+            raise ModelError(OVERFLOW)
+        # |r| + gamma P|v| is at most |Tv| + 2 |v| for a best action, and a worse one is further below than it can err.
+        rounding = roundoff * size + 2 * roundoff * before + (roundoff * 2**53 * 1e-323 if before else 0.0)
+        error = (gamma * error + rounding) * (1 + 4 * UNIT_ROUNDOFF)
+        if step < len(pairs):
+            values[step], pairs[step], bound = backend.download(v), backend.download(sweep.policy), max(bound, error)
+            if schedule.varies:
+                layouts.append(model.layout)
+        progress.show(f"Solving: {step:,} steps to go")
+    return layouts[::-1] or [schedule.first.layout], bound
+
+
+def _open(model: Model, sweeps: int, device: str) -> Backend:
+    rows = model.rows if model.sense == "max" else model.rows.negated()
+    return open_backend(rows, 1.0 if model.gamma is None else model.gamma, device_for(rows, sweeps, device))
+
+
+def _largest(values: Floats, forbids: bool) -> float:
+    return float(abs(values[values > -math.inf] if forbids else values).max(initial=0.0))
