@@ -1,0 +1,1 @@
+"""Textbook methods, and checking and explaining a model."""

@@ -1,0 +1,134 @@
+"""`check`: everything that is wrong with a model, or with someone's values for it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import AccuracyError, ModelError
+from sojourn.graph.end_components import end_components
+from sojourn.graph.reach import Graph
+from sojourn.kernels.arrays import Floats
+from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.results import LabelledVector, digits
+from sojourn.solvers.arithmetic import Floating
+from sojourn.solvers.fates import find_fates
+from sojourn.solvers.optimum import Problem
+from sojourn.solvers.progress import Progress
+from sojourn.solvers.solution import Solution
+from sojourn.solvers.verbs import read_tol, solve
+from sojourn.teaching.findings import Finding, Findings, Report
+from sojourn.teaching.inspection import Reading, read_anything
+from sojourn.teaching.mistakes import Suspect, likely_mistakes
+from sojourn.teaching.operator import Operator, differences, maximising, q_values
+from sojourn.teaching.rounding import tolerances
+from sojourn.teaching.values import read_values
+
+OPTIONS = (
+    "states", "actions", "offsets", "terminal", "sense", "normalize", "discount_rate", "reward", "reward_sd", "start",
+    "sets",
+)  # fmt: skip
+
+_LIKE_A_RATE = 0.1
+
+
+def check(
+    P: Any, r: Any = None, gamma: Any = None, values: Any = None, *, tol: float | None = None, **options: Any
+) -> Report:
+    """Every fault of a model at once, and of `values` if they are given. It never raises on bad input.
+
+    `P` is a model, the path of a file, or probabilities in any form that a constructor takes; `options` are the
+    constructors' and `load`'s. Values pass if they are right to the digits that they show, or within `tol` if that
+    is given. Otherwise the report has their Bellman residual, and names the mistake that would produce them.
+
+    >>> [finding.code for finding in check([[0.5, 0.6], [-0.1, 1.1]], r=[1, 2, 3], gamma=1.5).findings]
+    ['gamma', 'shape', 'negative_probability', 'row_sum']
+    >>> check(sj.examples.study(), values=[22.5, 29.8, 37.0]).ok
+    True
+    """
+    for name in options.keys() - set(OPTIONS):
+        raise TypeError(f"check() got an unexpected keyword argument {name!r}")
+    found = Findings()
+    reading = read_anything(P, r, gamma, {name: each for name, each in options.items() if each is not None}, found)
+    model = None if found else reading.model
+    if isinstance(model, Model) and model.rows.all_states is None and not isinstance(model, MarkovChain):
+        found.attempt("undefined_total", lambda: _check_discount(model, found))
+    if values is None:
+        return Report(list(found), model)
+    if model is None or not Report(found).ok:
+        found.add(Finding("values_unchecked", "The values are not checked until the model is valid.", "warning"))
+        return Report(list(found), model)
+    measured = found.attempt("values", lambda: _check_values(reading, values, read_tol(tol), found))
+    return Report(list(found), model, *(measured or ()))
+
+
+def _check_discount(model: Model, found: Findings) -> None:
+    gamma = model.gamma
+    if gamma is not None and gamma <= _LIKE_A_RATE:
+        advice = f"If it is an interest rate, give discount_rate={gamma:g}." if gamma else "For no discount, give 1."
+        counts = "hardly count" if gamma else "do not count"
+        found.add(Finding("odd_gamma", f"gamma is {gamma:g}, so rewards after the first {counts}. {advice}", "warning"))
+    if gamma != 1:
+        return
+    try:
+        infinite = np.flatnonzero(~_finite_states(model))
+    except AccuracyError as error:
+        found.add(Finding("undecided_total", str(error), "warning"))
+        return
+    if len(infinite):
+        message = (
+            f"With gamma 1, the total reward of {_problem(model).name(infinite)} is infinite: the process may never "
+            "end. Give a gamma below 1 or a terminal state, or use solve_average for the reward per step."
+        )
+        found.add(Finding("infinite_values", message, "warning"))
+
+
+def _problem(model: Model) -> Problem:
+    return Problem(model.rows, 1, model.states)
+
+
+def _finite_states(model: Model) -> Any:
+    """From the graph and the signs of the cycles alone, where they suffice."""
+    rows, _ = maximising(model)
+    graph = Graph(rows)
+    try:
+        with Progress() as progress, np.errstate(all="ignore"):
+            arithmetic = Floating("auto", "auto", progress)
+            return find_fates(graph, end_components(graph, rows.r == 0), arithmetic, _problem(model).name).finite
+    except AccuracyError:
+        return np.isfinite(solve(model).values)
+
+
+def _check_values(reading: Reading, values: Any, tol: float | None, found: Findings) -> tuple[LabelledVector, float]:
+    model = reading.model
+    if not isinstance(model, Model):
+        raise ModelError(f"A {type(model).__name__} has a value per belief, not per state. Leave values out.")
+    bellman = Operator(model)
+    given = read_values(model, values(model) if callable(values) else values)
+    v = bellman.sign * given
+    best = np.maximum.reduceat(q_values(bellman.rows, bellman.gamma, v), bellman.rows.offsets[:-1])
+    residuals = LabelledVector(bellman.sign * differences(best, v) + 0.0, model.states, "residual")
+    solution = solve(model)
+    if tol is not None and solution.error_bound > tol / 10:
+        solution = solve(model, tol / 10)
+    tolerance = (tolerances(given, solution.values) if tol is None else np.full(len(v), tol)) + solution.error_bound
+    errors = abs(differences(given, solution.values))
+    if (errors > tolerance).any():
+        found.add(_wrong_values(solution, given, np.where(errors > tolerance, errors, 0.0), residuals))
+        if np.isfinite(v).all():
+            found += likely_mistakes(
+                Suspect(bellman, v, bellman.sign * solution.values, tolerance, reading.reward_sums)
+            )
+    return residuals, float(errors.max()) + solution.error_bound
+
+
+def _wrong_values(solution: Solution, given: Floats, errors: Floats, residuals: LabelledVector) -> Finding:
+    states, worst, roughest = solution.states, int(np.argmax(errors)), int(np.argmax(abs(residuals.values)))
+    true = digits(solution.values[worst], solution.error_bound)
+    return Finding(
+        "wrong_values",
+        f"The values are wrong in {np.count_nonzero(errors):,} of {len(states):,} states. State {states[worst]!r} is "
+        f"given {digits(given[worst])}, but is worth {true}. The Bellman residual is "
+        f"{abs(residuals.values[roughest]):.3g}, in state {states[roughest]!r}.",
+    )

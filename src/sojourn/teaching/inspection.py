@@ -1,0 +1,277 @@
+"""A model read one part at a time, so that a fault in one part hides none in the others."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.kernels.arrays import Floats, Mask, starts_of
+from sojourn.models import drafts
+from sojourn.models.finite import MDP, MRP, MarkovChain, Model
+from sojourn.models.labels import Labels
+from sojourn.models.layout import Layout
+from sojourn.models.matrices import Matrix, is_frame, is_keyed, is_sparse, read_matrix
+from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers
+from sojourn.models.transitions import column_named, from_nested, read_transitions
+from sojourn.models.validation import Draft, validate
+from sojourn.teaching.findings import Finding, Findings
+
+_MOST_CELLS = 100  # unreadable ones that are reported
+_STAND_IN_GAMMA = 0.5
+
+# (r, states, actions) -> a draft; without rewards of its own if r is None
+Reader = Callable[[Any, Any, Any], Draft]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`model` is None unless it is valid. `reward_sums` adds up each row of transition rewards as it was given."""
+
+    model: Any = None
+    reward_sums: Floats | None = None
+
+
+def read_anything(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Reading:
+    """A model, a file, or arrays in any form that a constructor takes."""
+    rate = options.pop("discount_rate", None)
+    gamma = found.attempt("gamma", lambda: as_gamma(gamma, rate))
+    if isinstance(P, str | os.PathLike):
+        P, gamma = _read_file(P, gamma, options, found), None
+        if P is None:
+            return Reading()
+    if isinstance(P, Model):
+        return Reading(_changed(P, r, gamma, options, found))
+    if hasattr(P, "observations"):  # a POMDP, which was validated when it was built
+        return Reading(P)
+    return _read_arrays(P, r, gamma, options, found)
+
+
+def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
+    """Takes the options that belong to `load`. If a setting is refused, the file is read once more without it."""
+    from sojourn.io.files import load
+
+    settings = {name: options.pop(name) for name in ("reward", "terminal", "sense", "normalize") if name in options}
+    before = len(found)
+    model = found.attempt("file", lambda: load(path, gamma=gamma, **settings))
+    if model is None and found[before:] and found[-1].code == "file" and os.path.isfile(path):
+        again = Findings()
+        again.attempt("file", lambda: load(path, gamma=_STAND_IN_GAMMA, **settings))
+        for finding in again:
+            found.add(finding)
+    return model
+
+
+def _changed(model: Model, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Model | None:
+    for name in options.keys() & {"states", "actions", "offsets", "reward"}:
+        found.add(Finding("option", f"{name}= does not apply to a model that is already built. Leave it out."))
+        del options[name]
+    if r is not None and isinstance(model, MarkovChain):
+        model = MRP.from_draft(model.draft, normalize=True, **model.options())
+    changes = options | {name: value for name, value in (("r", r), ("gamma", gamma)) if value is not None}
+    return found.attempt("option" if r is None else "shape", lambda: model.replace(**changes)) if changes else model
+
+
+def _read_arrays(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Reading:
+    states = found.attempt("labels", lambda: drafts.optional_labels(options.pop("states", None)))
+    actions = found.attempt("labels", lambda: drafts.optional_labels(options.pop("actions", None), "action"))
+    form = found.attempt("shape", partial(_reader_for, P, r, options.pop("offsets", None)))
+    draft = form and _read_moves(form[0], states, actions, found)
+    if form is None or draft is None:
+        _inspect_loosely(P, r, states, options, found)
+        return Reading()
+    read, pays = form
+    settings = _settings(draft.layout.states, options, found)
+    if r is not None:
+        scalar = np.isscalar(r)  # one reward for all states passes over the terminal ones
+        attach = partial(drafts.with_rewards, draft, r, np.flatnonzero(settings["terminal"]))
+        paid = found.attempt("shape", attach if scalar else lambda: read(r, draft.layout.states, draft.layout.actions))
+        if paid is None:
+            _inspect_rewards(r, draft.layout.actions is not None, found)
+        draft = paid or draft
+    kind = MDP if draft.layout.actions is not None else MRP if pays or r is not None else MarkovChain
+    model = found.attempt("option", lambda: kind.from_draft(draft, gamma, **settings | options))
+    if model is None and options:
+        found.attempt("option", lambda: kind.from_draft(draft, gamma, **settings))
+    if model is None or found:
+        return Reading()
+    return Reading(model, _reward_sums(P, r, model))
+
+
+def _settings(states: Labels, options: dict[str, Any], found: Findings) -> dict[str, Any]:
+    """Takes the options on which the other faults depend, leaving out whatever is wrong with them."""
+    sense = options.pop("sense", "max")
+    if sense not in ("max", "min"):
+        options["sense"], sense = sense, "max"  # for the constructor to refuse
+    return {
+        "terminal": _terminal(states, options.pop("terminal", None), options.get("sets"), found),
+        "normalize": options.pop("normalize", False),
+        "sense": sense,
+    }
+
+
+def _terminal(states: Labels, chosen: Any, sets: Any, found: Findings) -> Mask:
+    named = found.attempt("labels", lambda: {name: states.select(each) for name, each in (sets or {}).items()})
+    flags = np.zeros(len(states), dtype=bool)
+    whole = Findings().attempt("labels", lambda: states.select(chosen, named))
+    if whole is not None:
+        flags[whole] = True
+        return flags
+    several = isinstance(chosen, list | tuple | set) and not any(isinstance(each, bool) for each in chosen)
+    for each in list(chosen)[:_MOST_CELLS] if several else [chosen]:
+        positions = found.attempt("labels", partial(states.select, each, named))
+        flags[[] if positions is None else positions] = True
+    return flags
+
+
+def _read_moves(read: Reader, states: Labels | None, actions: Labels | None, found: Findings) -> Draft | None:
+    """The probabilities, under whichever of the labels fit them."""
+    if states is None and actions is None:
+        return found.attempt("shape", lambda: read(None, None, None))
+    if draft := Findings().attempt("labels", lambda: read(None, states, actions)):
+        return draft
+    if found.attempt("shape", lambda: read(None, None, None)) is None:
+        return None
+    states = found.attempt("labels", lambda: read(None, states, None)) and states  # type: ignore[assignment]
+    actions = found.attempt("labels", lambda: read(None, None, actions)) and actions  # type: ignore[assignment]
+    return read(None, states, actions)
+
+
+def _reader_for(P: Any, r: Any, offsets: Any) -> tuple[Reader, bool]:
+    """The constructor's reader that the form of P calls for, and whether P itself holds rewards."""
+    if offsets is not None:
+        return _rewarding(lambda states, actions: drafts.from_pairs(P, offsets, states, actions, None), True), False
+    if names := _transition_columns(P, r):
+        return _rewarding(
+            lambda states, actions: read_transitions(P, names, states, actions).draft()
+        ), "reward" in names
+    if _is_per_action(P):
+        return lambda r, states, actions: drafts.from_action_matrices(P, 0 if r is None else r, states, actions), False
+    if isinstance(P, Mapping) and any(is_keyed(row) and any(map(is_keyed, dict(row).values())) for row in P.values()):
+        return _rewarding(partial(from_nested, P)), False
+    if not isinstance(P, Mapping) and len(_shape(P)) == 3:
+        return _rewarding(partial(drafts.from_cube, P)), False
+    return _rewarding(lambda states, actions: drafts.from_square(P, states)), False
+
+
+def _rewarding(read: Callable[[Any, Any], Draft], per_pair: bool = False) -> Reader:
+    def with_rewards(r: Any, states: Any, actions: Any) -> Draft:
+        draft = read(states, actions)
+        return draft if r is None else drafts.with_rewards(draft, r, None, per_pair)
+
+    return with_rewards
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    """An array's shape; for nested lists, that of their first rows."""
+    if isinstance(value, list | tuple):
+        return (len(value), *(_shape(value[0]) if value else ()))
+    return tuple(getattr(value, "shape", ()))
+
+
+def _is_per_action(P: Any) -> bool:
+    """One matrix per action, as opposed to P[s, a, s']. Where both fit a dense array, it is the latter."""
+    if isinstance(P, Mapping):
+        return any(len(_shape(each)) == 2 for each in P.values())
+    if isinstance(P, list | tuple) and any(is_sparse(each) or is_frame(each) for each in P):
+        return True
+    shape = _shape(P)
+    return len(shape) == 3 and shape[0] != shape[1] == shape[2] and not is_sparse(P)
+
+
+def _transition_columns(P: Any, r: Any) -> tuple[str, ...] | None:
+    """The columns of P if it is a list of transitions; None if it is a matrix."""
+    first = P[0] if isinstance(P, list | tuple) and P else None
+    if is_frame(P) or isinstance(P, Mapping) or isinstance(first, Mapping):
+        headers = P.columns if is_frame(P) else P if first is None else first
+        named = set(map(column_named, headers))
+        if not named >= {"state", "next_state", "probability"}:
+            return None
+        decides, pays = "action" in named, "reward" in named
+    elif isinstance(first, list | tuple) and 3 <= len(first) <= 5 and not _shape(first[-1]):
+        numbered = r is None and isinstance(first, tuple) and len(P) != len(first)
+        if not (all(map(_is_name, first[:2])) or (numbered and all(type(cell) is int for cell in first[:2]))):
+            return None
+        decides = len(first) == 5 or (len(first) == 4 and _is_name(first[2]))
+        pays = len(first) == 4 + decides
+    else:
+        return None
+    return ("state", *("action",) * decides, "next_state", "probability", *("reward",) * (pays or decides))
+
+
+def _is_name(cell: Any) -> bool:
+    return Findings().attempt("shape", lambda: as_number(cell, "P")) is None and cell is not None
+
+
+def _inspect_loosely(P: Any, r: Any, states: Labels | None, options: dict[str, Any], found: Findings) -> None:
+    """P is ragged, not square, or holds things that are no numbers. Its rows may have other faults too."""
+    _inspect_rewards(r, len(_shape(P)) == 3, found)
+    if len(_shape(P)) != 2 or is_frame(P) or Findings().attempt("shape", lambda: _transition_columns(P, r)):
+        return
+    unread: set[int] = set()
+    matrix = Findings().attempt("shape", lambda: read_matrix(P, "P"))
+    if matrix is None and isinstance(P, list | tuple | np.ndarray):
+        matrix = Findings().attempt("shape", lambda: _legible_cells(P, unread, found))
+    if matrix is None:
+        return
+    count, size = matrix.shape[0], max(matrix.shape)
+    labels = states if states is not None and len(states) == size else Labels(size)
+    ends = np.flatnonzero(_terminal(labels, options.get("terminal"), None, Findings())[:count])
+    rows = drafts.from_pairs(replace(matrix, shape=(count, size)), np.arange(count + 1), None, None, 0).rows
+    draft = Draft(rows, Layout(labels, rows.offsets))
+    skipped = np.union1d(ends, np.array(sorted(unread), dtype=int))  # a row with a hole has no sum to judge
+    found.attempt("shape", lambda: validate(draft, skipped, options.get("normalize", False), "max"))
+
+
+def _legible_cells(P: Any, unread: set[int], found: Findings) -> Matrix:
+    """The numbers of nested lists. Each cell that holds something else is reported, and its row noted."""
+    rows, reported = [], 0
+    for at, row in enumerate(P):
+        try:
+            rows.append(as_floats(as_numbers(row, "P")).ravel())
+        except ModelError:
+            unread.add(at)
+            rows.append(np.ones(1))
+            for column, cell in enumerate(row if reported < _MOST_CELLS else ()):
+                reported += found.attempt("not_a_number", partial(as_number, cell, f"P[{at}][{column}]")) is None
+    if reported:  # these say more than the refusal of the whole matrix
+        found[:] = [each for each in found if not each.message.startswith("P holds")]
+    lengths = np.array([len(row) for row in rows])
+    columns = np.concatenate([np.arange(length) for length in lengths])
+    return Matrix((len(rows), int(lengths.max())), starts_of(lengths), columns, np.concatenate(rows))
+
+
+def _inspect_rewards(r: Any, decides: bool, found: Findings) -> None:
+    """Rewards that could not be placed in the model may also be no finite numbers."""
+    if not isinstance(r, list | tuple | np.ndarray) or any(map(is_sparse, r if isinstance(r, list | tuple) else ())):
+        return
+    given = found.attempt("shape", lambda: as_floats(as_numbers(r, "r")))
+    if given is not None:
+        for index in np.argwhere(np.isnan(given) if decides else ~np.isfinite(given))[:_MOST_CELLS].tolist():
+            found.add(Finding("bad_reward", f"r{index} is {given[tuple(index)]}. Give a finite number."))
+
+
+def _reward_sums(P: Any, r: Any, model: Model) -> Floats | None:
+    """A model forgets the rewards of moves that cannot happen, but a careless sum over a row includes them."""
+    if model.rows.rewards is None or is_frame(r):
+        return None
+
+    def sums() -> Floats:
+        if _is_per_action(P):
+            totals = np.column_stack([np.asarray(_summable(each).sum(axis=-1)).ravel() for each in r])
+        else:
+            totals = np.asarray(_summable(r).sum(axis=-1))
+        per_pair = totals.size == model.rows.n_pairs and totals.ndim == 1
+        return as_floats(drafts.with_rewards(model.draft, totals, None, per_pair).rows.r)
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        return Findings().attempt("shape", sums)
+
+
+def _summable(matrix: Any) -> Any:
+    return matrix if is_sparse(matrix) else as_floats(as_numbers(matrix, "r"))

@@ -1,0 +1,65 @@
+"""Someone's value vector, read by position or by label."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.kernels.arrays import Floats
+from sojourn.models.finite import Model
+from sojourn.models.labels import listing
+from sojourn.models.matrices import is_frame, is_keyed
+from sojourn.models.numbers import as_floats, as_numbers
+from sojourn.models.results import LabelledVector
+
+
+def read_values(model: Model, values: Any) -> Floats:
+    """A new vector from a sequence, a mapping, a Series, a result, or a frame with a column of values.
+
+    Values given by label may leave out the terminal states.
+    """
+    states = model.states
+    if is_frame(values):
+        values = _from_frame(values)
+    if isinstance(values, LabelledVector):
+        by_position = values.labels == states or values.labels.default or states.default
+        values = values.values if by_position else values.to_dict()
+    if is_keyed(values):
+        values = _in_order(model, dict(values.items()))
+    v = as_floats(as_numbers(values, "values"))
+    if v.shape not in ((len(states),), (len(states), 1), (1, len(states))):
+        raise ModelError(f"values has shape {v.shape}, but the model has {len(states):,} states. Give one value each.")
+    v = v.ravel()
+    if len(blank := np.flatnonzero(np.isnan(v))):
+        raise ModelError(f"values is NaN for {listing(states.take(blank[:6]), len(blank))}. Give a number.")
+    return v
+
+
+def _from_frame(table: Any) -> Any:
+    import narwhals as nw
+
+    frame = nw.from_native(table, eager_only=True)
+    named = {str(name).strip().casefold(): name for name in frame.columns}
+    if "value" not in named and len(named) > 1:
+        raise ModelError(f"values has the columns {listing(named, len(named))}. Name them state and value.")
+    column = frame.get_column(named.get("value", frame.columns[0]))
+    if "state" in named:
+        return dict(zip(frame.get_column(named["state"]).to_list(), column.to_list(), strict=True))
+    return column.to_native()  # in pandas, a Series that keeps the index
+
+
+def _in_order(model: Model, table: dict[Any, Any]) -> list[Any]:
+    states = model.states
+    unlabelled = all(isinstance(key, numbers.Integral) and key == at for at, key in enumerate(table))
+    if unlabelled and 0 not in states and len(table) == len(states):  # a Series with no index of its own
+        return list(table.values())
+    source = np.full(len(states), -1)
+    source[model.terminal_positions] = len(table)
+    source[states.positions(table)] = np.arange(len(table))
+    if len(missing := np.flatnonzero(source < 0)):
+        raise ModelError(f"values has none for {listing(states.take(missing[:6]), len(missing))}. Give one per state.")
+    given = [*table.values(), 0.0]
+    return [given[at] for at in source.tolist()]
