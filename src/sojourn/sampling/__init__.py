@@ -1,0 +1,1 @@
+"""Simulation, Monte Carlo estimates and learning from experience."""

@@ -1,0 +1,117 @@
+"""`simulate`, and the return of a given path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.graph.reach import Graph
+from sojourn.kernels.arrays import Array, Ints
+from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.labels import listing
+from sojourn.models.numbers import as_gamma
+from sojourn.models.policies import require_model
+from sojourn.models.rows import Rows
+from sojourn.sampling import walks
+from sojourn.sampling.effort import read_count
+from sojourn.sampling.endings import reachable, require_ending, terminal
+from sojourn.sampling.episodes import Episode, Episodes, discounted_sums
+from sojourn.sampling.outcomes import Outcomes
+from sojourn.sampling.streams import Streams
+
+MOST_STEPS = 1_000_000_000  # kept by one call: 4 GB of states
+
+
+def simulate(
+    model: Any, start: Any = None, steps: int | None = None, episodes: int = 1, policy: Any = None, seed: Any = None
+) -> Any:
+    """Sample `Episodes` that run to a terminal state, or for `steps` steps if that comes first.
+
+    `start` is a state or weights over states; by default the model's own. An MDP needs a `policy`, in any form that
+    `induce` takes. Without `steps`, a start from which an episode might never end is refused. One `seed` gives one
+    result, on any number of threads.
+
+    >>> simulate(sj.examples.student_mdp(), "Class 2", policy={"Facebook": "quit", "Class 1": "study",
+    ...                                                        "Class 2": "study", "Class 3": "study"})
+    Class 2 -study-> Class 3 -study-> Sleep  (2 steps, return 8)
+    """
+    choices, chain = walks.follow(require_model(model), policy)
+    steps = None if steps is None else read_count(steps, "steps", 0, 2**62)
+    streams = Streams(seed)
+    keys = streams.keys(read_count(episodes, "episodes", 1, walks.MOST_EPISODES))
+    first, origins = walks.first_states(model, start, keys)
+    if steps is None:
+        remedy = "Give steps=, or declare where the process ends with terminal=."
+        require_ending(Graph(chain), terminal(model), reachable(chain, origins), model.states, remedy)
+    bounds = np.zeros(len(keys) + 1, dtype=np.int64)
+    np.cumsum(_lengths(model, chain, keys, first, steps) + 1, out=bounds[1:])
+    indices, entries = walks.record(Outcomes.of_rows(chain), keys, first, bounds, chain.rewards is not None)
+    return Episodes(model, choices, chain, streams, bounds, indices, entries)
+
+
+def _lengths(model: Model, chain: Rows, keys: Array, first: Ints, steps: int | None) -> Ints:
+    """The steps that each episode will take. Walking twice is cheaper than growing the record as it goes."""
+    too_many = ModelError(
+        f"These episodes take more than {MOST_STEPS:,} steps, which is the most that are kept. Ask for fewer steps or "
+        "episodes, or use monte_carlo, which keeps only the returns."
+    )
+    if steps is not None and not len(model.terminal_positions):
+        if steps * len(keys) > MOST_STEPS:
+            raise too_many
+        return np.full(len(keys), steps)
+    limit = None if steps is None else min(steps, MOST_STEPS + 1)
+    try:
+        ends = terminal(model)
+        return walks.measure(Outcomes.of_rows(chain), keys, first, ends, limit, most=MOST_STEPS).lengths
+    except walks.TooLong as passed:
+        raise too_many if passed.state is None else passed.refusal(model, "Give steps= to cut it off.") from None
+
+
+def path_return(model: Model, path: Iterable[Any], actions: Iterable[Any] | None = None, gamma: Any = None) -> float:
+    """The return r0 + gamma r1 + gamma^2 r2 + ... of a path of states, without noise.
+
+    A reward is earned on leaving a state, so the last one adds nothing. An MDP needs `actions`, one per step, unless
+    the path tells them. Where one move has several rewards, their mean counts. A move that cannot happen is refused.
+
+    >>> path_return(sj.examples.student(), ["Class 1", "Class 2", "Class 3", "Pass", "Sleep"], gamma=0.5)
+    -2.25
+    """
+    if isinstance(require_model(model), MarkovChain):
+        raise ModelError("A MarkovChain has no rewards to sum. Use MRP(chain.P, r, gamma, states=chain.states).")
+    if isinstance(path, Episode):
+        path, actions = path.states, path.actions if actions is None else actions
+    if isinstance(path, str) or not isinstance(path, Iterable) or not (states := list(path)):
+        raise ModelError(f"The path is {path!r:.60}. Give a list of states, from the first to the last.")
+    chosen = [None] * (len(states) - 1) if actions is None else list(actions)
+    if len(chosen) != len(states) - 1:
+        raise ModelError(f"The path has {len(states) - 1} steps but {len(chosen)} actions. Give one for each step.")
+    model.states.positions(states)
+    moves = list(zip(states, chosen, states[1:], strict=False))
+    paid = {move: _move_reward(model, *move) for move in dict.fromkeys(moves)}
+    rewards, discount = np.array([paid[move] for move in moves]), as_gamma(model.gamma if gamma is None else gamma)
+    return float(
+        discounted_sums(rewards, np.array([0, len(rewards)]), None if discount is None else float(discount))[0]
+    )
+
+
+def _move_reward(model: Model, state: Any, action: Any, following: Any) -> float:
+    rows, layout, target = model.rows, model.layout, model.states.index(following)
+    pairs = layout.pairs_of(model.states.index(state)) if action is None else np.array([layout.pair(state, action)])
+    rewards = {}
+    for pair in pairs.tolist():
+        entries = rows.indptr[pair] + np.flatnonzero(rows.indices[rows.indptr[pair] : rows.indptr[pair + 1]] == target)
+        if len(entries):
+            shares = rows.p[entries] / rows.p[entries].sum()
+            rewards[pair] = float(rows.r[pair] if rows.rewards is None else shares @ rows.rewards[entries])
+    if not rewards:
+        origin = f"state {state!r}" if action is None else layout.place(int(pairs[0]))
+        raise ModelError(f"The path moves from {origin} to {following!r}, which has probability 0. Correct the path.")
+    if len(set(rewards.values())) > 1:
+        names = listing(layout.action_labels(np.array(list(rewards))), len(rewards))
+        raise ModelError(
+            f"The actions {names} all lead from state {state!r} to {following!r}, and pay differently. Give actions=."
+        )
+    return next(iter(rewards.values()))

@@ -1,0 +1,134 @@
+"""Many walks along one chain, shared between threads in pieces short enough for Ctrl-C."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.kernels import drawing
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask, unsigned
+from sojourn.kernels.threads import in_parallel, thread_count
+from sojourn.models.finite import MDP, Model
+from sojourn.models.policies import Choices, read_policy
+from sojourn.models.rows import Rows
+from sojourn.sampling import effort
+from sojourn.sampling.outcomes import Outcomes
+from sojourn.sampling.streams import bits
+
+LONGEST_EPISODE = 100_000_000  # steps, where no number is asked for
+MOST_EPISODES = 100_000_000
+_PIECE = 1 << 22  # steps in one call of a kernel
+_WORTH_A_THREAD = 1 << 16
+
+
+def follow(model: Model, policy: Any) -> tuple[Choices, Rows]:
+    """The checked policy, and the chain of the model under it, with every outcome's own reward."""
+    if not isinstance(model, MDP):
+        return read_policy(model, policy), model.rows
+    if policy is None and model.rows.n_pairs > model.n_states:
+        raise ModelError(
+            "An MDP moves only under a policy. Give policy=, such as solve(model).policy, {state: action} or 'uniform'."
+        )
+    choices = read_policy(model, "uniform" if policy is None else policy)
+    return choices, choices.chain(model.rows)
+
+
+def first_states(model: Model, start: Any, keys: Array) -> tuple[Ints, Ints]:
+    """Where each episode begins, and where any might."""
+    position = None if start is None else model.states.find(start)
+    if position is not None:
+        return np.full(len(keys), position), np.array([position])
+    weights = model.start_weights(start)
+    return Outcomes.of_weights(weights).draw(0, bits(keys, 0))[1], np.flatnonzero(weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """What is left of walks that were not recorded."""
+
+    last: Ints
+    lengths: Ints
+    returns: Floats
+
+
+class TooLong(Exception):
+    """The walks passed a limit, at `state` if one walk did so alone."""
+
+    def __init__(self, state: int | None = None) -> None:
+        self.state = state
+
+    def refusal(self, model: Model, remedy: str) -> ModelError:
+        return ModelError(
+            f"An episode has not ended after {LONGEST_EPISODE:,} steps; it is in state "
+            f"{model.states[self.state or 0]!r}, and may go on almost for ever. {remedy}"
+        )
+
+
+def measure(
+    outcomes: Outcomes, keys: Array, first: Ints, ends: Mask, steps: int | None, *,
+    paid: Floats | None = None, gamma: float = 1.0, most: float = np.inf,
+) -> Measured:  # fmt: skip
+    """Walk to `ends` or for `steps`, summing the rewards `paid` per entry.
+
+    Raises `TooLong` after `most` steps in all, or when a walk without `steps` reaches `LONGEST_EPISODE`.
+    """
+    count, limit = len(keys), LONGEST_EPISODE if steps is None else steps
+    last, lengths, returns = first.astype(np.int64), np.zeros(count, dtype=np.int64), np.zeros(count)
+    chain = outcomes.table, ends, np.empty(0) if paid is None else paid[outcomes.entries], gamma
+    walks = keys, last, lengths, returns
+
+    done = 0
+    if (allowance := effort.allowance()) > count:  # lengths are unknown, so begin as if they were short
+        done = effort.interpreted(drawing.measure_walks)(*chain, min(limit, allowance), allowance, *walks)
+        effort.spend(done + int(lengths[:done].sum()))
+        if lengths[done - 1] == allowance:
+            done -= 1
+            last[done] = first[done]
+
+    taken, stop = [int(lengths[:done].sum())], threading.Event()
+
+    def work(part: tuple[int, int]) -> None:
+        low, high = part
+        try:
+            while low < high and not stop.is_set():
+                reached = low + drawing.measure_walks.compiled(
+                    *chain, limit, _PIECE, *(each[low:high] for each in walks)
+                )
+                taken.append(int(lengths[low:reached].sum()))
+                if steps is None and not ends[last[reached - 1]]:
+                    raise TooLong(int(last[reached - 1]))
+                if most < np.inf and sum(taken) > most:
+                    raise TooLong
+                low = reached
+        except BaseException:
+            stop.set()
+            raise
+
+    if done < count:
+        shares = min(count - done, 8 * thread_count() if (count - done) * min(limit, 100) > _WORTH_A_THREAD else 1)
+        in_parallel(work, list(itertools.pairwise(np.linspace(done, count, shares + 1).astype(int).tolist())))
+    return Measured(last, lengths, returns)
+
+
+def record(outcomes: Outcomes, keys: Array, first: Ints, bounds: Ints, with_entries: bool) -> tuple[Ints, Ints | None]:
+    """The states of walks laid end to end within `bounds`, and the entry by which each but a last one was left."""
+    total = int(bounds[-1])
+    path = np.empty(total, dtype=np.int32)
+    sides = np.zeros(total if with_entries else 0, dtype=outcomes.entries.dtype)
+    places, lengths = bounds[:-1], np.diff(bounds) - 1
+    path[places] = first
+    loop = effort.runner(drawing.record_walks, total)
+
+    def work(part: tuple[int, int]) -> None:
+        chosen = slice(*part)
+        loop(outcomes.table, keys[chosen], places[chosen], lengths[chosen], unsigned(path), unsigned(sides))
+
+    shares = max(total // _PIECE, thread_count()) if total > _WORTH_A_THREAD else 1
+    cuts = np.unique(np.searchsorted(bounds, np.linspace(0, total, shares + 1).astype(np.int64)))
+    in_parallel(work, list(itertools.pairwise(cuts.tolist())))
+    return path, outcomes.entries[sides] if with_entries else None
