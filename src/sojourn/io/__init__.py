@@ -1,0 +1,1 @@
+"""File formats, tables and other libraries."""

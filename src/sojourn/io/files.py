@@ -1,0 +1,113 @@
+"""`load` and `save`: the format follows from the extension."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from sojourn.errors import ModelError
+from sojourn.io.losses import without
+from sojourn.io.settings import given_gamma
+from sojourn.io.text import PathLike, decode, existing, file_name, read_bytes
+from sojourn.models.finite import Model
+from sojourn.models.validation import InvalidModel
+
+# Each module has `write(model, path)` and, unless it only draws,
+# `read(path, *, gamma, reward, terminal, sense, normalize)`.
+FORMATS = {
+    ".yaml": "documents", ".yml": "documents", ".json": "documents",
+    ".csv": "model_tables", ".tsv": "model_tables", ".xlsx": "model_tables", ".parquet": "model_tables",
+    ".sojourn": "binary", ".drn": "drn", ".tra": "prism", ".pomdp": "pomdp",
+    ".mmd": "diagrams", ".dot": "diagrams", ".gv": "diagrams",
+}  # fmt: skip
+
+# How content without a name shows its format. Other text is a table.
+_SIGNATURES = {".xlsx": rb"PK\x03\x04", ".parquet": rb"PAR1", ".sojourn": rb'(?s).{4}\0{4}\{"'}
+_OPENINGS = {
+    ".json": r'\A\s*\{\s*"',
+    ".drn": r"^@type:",
+    ".pomdp": r"^[ \t]*observations[ \t]*:",
+    ".yaml": r"""^[ \t{]*["']?(transitions|gamma|rewards|terminal|states)["']?[ \t]*:|\A\s*\{""",
+}
+
+
+def load(
+    path: PathLike, gamma: Any = None, reward: str | None = None, terminal: Any = None, sense: str | None = None,
+    normalize: bool = False,
+) -> Any:  # fmt: skip
+    """Read a model. The extension gives the format; `-` is standard input, whose content does.
+
+    `gamma` and `sense` override the file's, and the `terminal` states or sets join its own. `reward` picks a reward
+    structure or column. `normalize` rescales rows of counts, percentages or rounded numbers.
+    """
+    _require_path(path, "load(path)")
+    options = {"gamma": given_gamma(gamma), "reward": reward, "terminal": terminal, "sense": sense}
+    if os.fspath(path) != "-" and (existing(path).is_file() or Path(path).suffix):
+        return _read(Path(path).expanduser(), file_name(path), normalize=normalize, **options)
+    data = read_bytes(path)
+    if not data.strip():
+        raise ModelError(f"Nothing came from {file_name(path)}. Give a model file, or pipe one in.")
+    with tempfile.TemporaryDirectory(prefix="sojourn", ignore_cleanup_errors=True) as folder:
+        copy = Path(folder, "model" + _extension_of(data, file_name(path)))
+        copy.write_bytes(data)
+        return _read(copy, file_name(path), normalize=normalize, **options)
+
+
+def save(model: Any, path: PathLike, drop: str | Collection[str] = ()) -> None:
+    """Write a model atomically, in the format of the extension.
+
+    Where the format cannot hold some part of the model, saving is refused, and the message says what to `drop`.
+    """
+    _require_path(path, "save(model, path)")
+    module = _module(path, "write")
+    if not isinstance(model, Model):
+        kind = type(model).__name__
+        if kind != "POMDP":
+            raise ModelError(f"Cannot save a {kind}. Give a MarkovChain, MRP, MDP or POMDP.")
+        if module.__name__.rpartition(".")[2] not in ("pomdp", "diagrams"):
+            raise ModelError(f"A {Path(path).suffix} file would lose the POMDP's observations. Save it as .pomdp.")
+    elif model.rows.n_states != model.n_states:
+        raise ModelError("The model is one block of a larger one's states. Save the whole model.")
+    elif drop:
+        model = without(model, drop)
+    module.write(model, Path(path).expanduser())
+
+
+def _require_path(path: Any, call: str) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise ModelError(f"The path is a {type(path).__name__}. Call {call} with the name of a file.")
+
+
+def _module(path: PathLike, verb: str) -> Any:
+    known = [suffix for suffix, name in FORMATS.items() if verb == "write" or name != "diagrams"]
+    suffix = Path(path).suffix.lower()
+    if suffix not in known:
+        raise ModelError(f"Cannot {verb} {path} as a model. Its name must end in one of {', '.join(known)}.")
+    return importlib.import_module(f"sojourn.io.{FORMATS[suffix]}")
+
+
+def _extension_of(data: bytes, name: str) -> str:
+    for suffix, signature in _SIGNATURES.items():
+        if re.match(signature, data):
+            return suffix
+    text = decode(data, name)
+    return next((suffix for suffix, opening in _OPENINGS.items() if re.search(opening, text, re.MULTILINE)), ".csv")
+
+
+def _read(path: Path, name: str, **options: Any) -> Any:
+    """Every refusal names the file as the user knows it."""
+    try:
+        return _module(path, "read").read(path, **options)
+    except ModelError as error:
+        message = str(error).replace(str(path), name)
+        if name not in message and not (path.suffix == ".tra" and path.stem in message):
+            message = f"{name}: {message}"
+        if isinstance(error, InvalidModel):
+            raise InvalidModel(message, error.faults) from None
+        error.args = (message,)
+        raise

@@ -1,0 +1,141 @@
+"""Numbers and labels as people type them, and as they are written so that they come back the same."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from sojourn.kernels.arrays import Ints
+from sojourn.models.labels import Labels
+from sojourn.models.numbers import Number, as_number
+
+END = "(end)"  # the state that from_gymnasium adds to numbered ones
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_TUPLE = re.compile(r"\(.{0,500},.{0,500}\)")
+_PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|\.?inf|infinity)", re.IGNORECASE)
+_RATIO = re.compile(r"[0-9]{1,300} ?/ ?0*[1-9][0-9]{0,299}")
+_DRESSED = re.compile(r"([+-]?) ?[$€£¥₹]? ?([+-]?)([^$€£¥₹%]+?) ?([$€£¥₹%]?)")
+_GROUPED = {
+    mark: re.compile(rf"[1-9][0-9]{{0,2}}(?:[{other} '][0-9]{{3}})+(?:[{mark}][0-9]*)?") for mark, other in (".,", ",.")
+}
+
+
+def spelled_number(text: str, mark: str = ".") -> Number | None:
+    """The number that `text` spells with the decimal `mark`, or None. A ratio stays exact.
+
+    >>> [spelled_number(text) for text in ("1/3", "25%", "($1,200.50)", "0,5")], spelled_number("1.234,5", ",")
+    ([Fraction(1, 3), 0.25, -1200.5, None], 1234.5)
+    """
+    if len(text) > 1000:
+        return None
+    if mark == "." and _PLAIN.fullmatch(text):
+        return _finite_or_named(text)
+    text = unicodedata.normalize("NFKC", text).strip().translate({0x2212: "-", 0x2013: "-", 0x2044: "/", 0x2019: "'"})
+    if text[:1] + text[-1:] == "()":
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    if not (dressed := _DRESSED.fullmatch(text)) or (dressed[1] and dressed[2]):
+        return None
+    sign, digits, percent = dressed[1] or dressed[2], dressed[3], dressed[4] == "%"
+    if _RATIO.fullmatch(digits):
+        ratio = as_number(Fraction(sign + digits.replace(" ", "")), "A ratio")
+        return ratio / 100 if percent else ratio
+    if _GROUPED[mark].fullmatch(digits):
+        digits = re.sub(f"[^0-9{mark}]", "", digits)
+    if mark == ",":
+        digits = digits.translate({ord(","): ".", ord("."): ","})
+    if not _PLAIN.fullmatch(sign + digits):
+        return None
+    number = _finite_or_named(sign + digits)
+    if percent and number and math.isfinite(number):
+        mantissa, _, exponent = digits.lower().partition("e")
+        return float(f"{sign}{mantissa}e{int(exponent or 0) - 2}")  # 8.33% is the float 0.0833, rounded once
+    return number
+
+
+def _finite_or_named(text: str) -> float | None:
+    """An overflow must not pass for the infinity that marks an action as unavailable."""
+    if text[-1] in "fFyY":
+        return float(text.replace(".", ""))
+    number = float(text)
+    return number if math.isfinite(number) else None
+
+
+def number_text(number: Number) -> str:
+    """The shortest text that reads back as the same number.
+
+    >>> number_text(2.0), number_text(Fraction(1, 3)), number_text(1e-7)
+    ('2', '1/3', '1e-07')
+    """
+    return str(number) if isinstance(number, Fraction) else repr(float(number)).removesuffix(".0")
+
+
+def tidy(text: str) -> str:
+    """A label without the differences that nobody sees: spaces around it, and how its accents are stored."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def label_text(label: Any) -> str:
+    return label if isinstance(label, str) else str(label)
+
+
+def _printed_value(text: str) -> Any:
+    """The whole number or tuple that prints exactly as `text`, or else the text."""
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    if _TUPLE.fullmatch(text) and "\\" not in text:
+        try:
+            value = ast.literal_eval(text)
+            hash(value)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
+            return text
+        return value if isinstance(value, tuple) and str(value) == text else text
+    return text
+
+
+def typed_values(texts: Sequence[str]) -> list[Any]:
+    """Labels stay as typed, unless every one is a whole number or a tuple, written as Python prints it.
+
+    >>> typed_values(["2", "10"]), typed_values(["2", "007"]), typed_values(["(0, 1)", "(end)"])
+    ([2, 10], ['2', '007'], [(0, 1), '(end)'])
+    """
+    values = []
+    for text in texts:
+        values.append(_printed_value(text))
+        if isinstance(values[-1], str) and text != END:
+            return list(texts)
+    return values
+
+
+def compact_labels(values: Sequence[Any], noun: str) -> Labels:
+    """Labels that take no memory if they are just the positions."""
+    numbered = all(type(value) is int and value == at for at, value in enumerate(values))
+    return Labels(len(values) if numbered else values, noun)
+
+
+def same_labels(these: Sequence[Any], those: Sequence[Any]) -> bool:
+    """Equal and of the same types: 1, 1.0 and True differ."""
+    return len(these) == len(those) and all(type(a) is type(b) and a == b for a, b in zip(these, those, strict=True))
+
+
+def implied_labels(texts: Sequence[str], noun: str) -> tuple[Labels, Ints]:
+    """The labels that distinct texts stand for, and the position of each: whole numbers are put in order.
+
+    >>> implied_labels(["10", "2"], "state")
+    ([2, 10], array([1, 0]))
+    """
+    values = typed_values(texts)
+    positions = np.arange(len(values))
+    if all(type(value) is int for value in values):
+        positions[np.argsort(np.array(values, dtype=np.int64))] = np.arange(len(values))
+        values.sort()
+    return compact_labels(values, noun), positions

@@ -1,0 +1,115 @@
+"""What transition tables and matrices share: the meaning of headers, and columns of labels."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sojourn.errors import ModelError
+from sojourn.io.cells import Place, first, refusal
+from sojourn.io.spelling import implied_labels
+from sojourn.io.tables import Table
+from sojourn.kernels.arrays import Ints, index_type
+from sojourn.models.labels import Labels, listing
+from sojourn.models.transitions import Transitions, column_named
+
+_OTHER_ROLES = {
+    "states": "state", "actions": "action", "decision": "action", "choice": "action", "nextstates": "next_state",
+    "destination": "next_state", "probabilities": "probability", "transitionprobability": "probability",
+    "rewards": "reward", "cost": "cost", "costs": "cost",
+    "terminal": "ends", "isterminal": "ends", "terminated": "ends", "done": "ends",
+    "gamma": "gamma", "sense": "sense", "rewardsd": "reward_sd", "stateisterminal": "state_is_terminal",
+    "startweight": "start_weight", "statejson": "state_json", "actionjson": "action_json",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """What a table says. `row_of` gives the row that best shows a state."""
+
+    transitions: Transitions
+    settings: dict[str, Any]
+    row_of: Callable[[int], int]
+
+
+def _bare(header: str) -> str:
+    """A header without case, spacing, or a unit in brackets."""
+    header = unicodedata.normalize("NFKC", header[:200]).casefold()
+    return re.sub(r"[\s_.#%-]", "", re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", header))
+
+
+def role_of(header: str) -> str | None:
+    """What a header means.
+
+    >>> role_of("Next State"), role_of("Reward (EUR)"), role_of("Remarks")
+    ('next_state', 'reward', None)
+    """
+    return column_named(_bare(header)) or _OTHER_ROLES.get(_bare(header))
+
+
+def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[str | None, dict[str, Any]]:
+    """Which of the columns `names` has the rewards, and the sense that its header implies."""
+    if chosen is None:
+        matches = [name for name in names if role_of(name) == "reward"] or [n for n in names if role_of(n) == "cost"]
+    else:
+        matches = [chosen] if chosen in names else [name for name in names if _bare(name) == _bare(str(chosen))]
+        if not matches:
+            raise ModelError(f"{table.name} has no column {chosen!r}. Choose from {listing(names, len(names), 12)}.")
+    if len(matches) > 1:
+        raise ModelError(f"{table.name} has the columns {listing(matches, len(matches))}. Choose one with reward=.")
+    if not matches:
+        return None, {}
+    return matches[0], {"sense": "min"} if role_of(matches[0]) == "cost" else {}
+
+
+def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, list[Ints]]:
+    """The labels in some columns, and each column as positions among them."""
+    for cells in columns:
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+            raise ModelError(f"{place(0)}: {cells.name} holds values of type {cells.dtype}. Expected {noun} labels.")
+        blank = cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
+        if blank.any():
+            raise refusal(cells, first(blank), place, f"Expected the {noun}. Fill it in, or remove the row.")
+    if len(columns[0]) and (numbered := _numbered(columns, noun)):
+        return numbered
+    texts = [_as_text(cells) for cells in columns]
+    distinct = pl.concat([cells.unique(maintain_order=True) for cells in texts]).unique(maintain_order=True)
+    labels, positions = implied_labels(distinct.to_list(), noun)
+    positions = positions.astype(index_type(len(positions)))
+    kind = pl.Enum(distinct)
+    return labels, [positions[cells.cast(kind).to_physical().to_numpy()] for cells in texts]
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_suffix(".0") if cells.dtype.is_float() else cells.cast(pl.String)
+
+
+def _numbered(columns: list[pl.Series], noun: str) -> tuple[Labels, list[Ints]] | None:
+    """The short way for labels that are small whole numbers, written plainly: no hashing."""
+    if not all(cells.dtype.is_integer() or (cells.dtype == pl.String and cells[0].isdecimal()) for cells in columns):
+        return None
+    numbers = [cells.cast(pl.Int32, strict=False) for cells in columns]
+    if any(each.has_nulls() for each in numbers):
+        return None
+    codes = [each.to_numpy() for each in numbers]
+    size = max(int(each.max()) for each in codes) + 1
+    if min(each.min() for each in codes) < 0 or size > 4 * len(codes[0]) + 1000:
+        return None
+    for cells, each in zip(columns, codes, strict=True):
+        if cells.dtype == pl.String:  # 007 and +7 are longer than 7
+            digits = len(each) + sum(np.count_nonzero(each >= 10**power) for power in range(1, len(str(size))))
+            if cells.str.len_bytes().cast(pl.Int64).sum() != digits:
+                return None
+    used = np.zeros(size, dtype=bool)
+    for each in codes:
+        used[each] = True
+        if used.all():
+            return Labels(size, noun), codes
+    positions = np.cumsum(used, dtype=np.int32) - 1
+    return Labels(np.flatnonzero(used), noun), [positions[each] for each in codes]

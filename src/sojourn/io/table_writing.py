@@ -1,0 +1,107 @@
+"""A model as a transition table. What the five usual columns cannot hold goes into further ones."""
+
+from __future__ import annotations
+
+import json
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sojourn.io.losses import loss
+from sojourn.io.spelling import implied_labels, label_text, number_text, same_labels, tidy
+from sojourn.io.stored_labels import stored_labels
+from sojourn.kernels.arrays import Array, Ints, segment_sums
+from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.labels import Labels
+from sojourn.models.numbers import as_typed
+from sojourn.models.validation import ROW_SUM_TOLERANCE
+
+_FORM = "A table"
+
+
+def transition_frame(model: Model) -> pl.DataFrame:
+    """A row per outcome. A terminal state has one, a free loop."""
+    rows, layout = model.draft.rows, model.layout
+    pairs, heads = rows.entry_pairs(), rows.indptr[rows.offsets[:-1]]
+    size = rows.n_entries
+    states, extra = _label_cells(model.states, heads, size)
+    columns = {"state": states.gather(rows.pair_states()[pairs])}
+    if layout.actions is not None:
+        codes = layout.action_codes()[pairs]
+        used, firsts = np.unique(codes[rows.indptr[:-1]], return_index=True)
+        firsts, used = rows.indptr[firsts[used >= 0]], used[used >= 0]
+        actions, more = _label_cells(Labels(layout.actions.take(used), "action"), firsts, size)
+        places = pl.Series(np.searchsorted(used, codes))
+        columns["action"] = actions.gather(places.set(pl.Series(codes < 0), None))
+        extra |= more
+    columns |= {"next_state": states.gather(rows.indices), "probability": _number_cells(_probabilities(model))}
+    if not isinstance(model, MarkovChain):
+        columns["reward"] = _number_cells(rows.entry_rewards())
+    return pl.DataFrame(columns | _setting_cells(model, heads, size) | extra)
+
+
+def _sparse_cells(values: pl.Series, rows: Any, size: int) -> pl.Series:
+    """A column that is empty except in `rows`."""
+    return values.clear(size).scatter(pl.Series(rows, dtype=pl.Int64), values) if len(values) else values.clear(size)
+
+
+def _number_cells(numbers: Array) -> pl.Series:
+    if numbers.dtype != object:
+        return pl.Series(numbers)
+    return pl.Series([number_text(number) for number in numbers], dtype=pl.String)
+
+
+def _probabilities(model: Model) -> Array:
+    """As given, unless they are counts."""
+    rows = model.draft.rows
+    if (abs(model.rows.row_sums() - 1) <= ROW_SUM_TOLERANCE).all():
+        return rows.given
+    if rows.given.dtype != object:
+        return model.rows.p
+    exact = np.array([as_typed(number) for number in rows.given], dtype=object)
+    return exact / np.repeat(segment_sums(exact, rows.indptr), np.diff(rows.indptr))
+
+
+def _label_cells(labels: Labels, firsts: Ints, size: int) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """A cell for each label, which first appears in row `firsts`. Where the cells alone would be read back as other
+    labels or in another order, a further column has [position, label] as JSON."""
+    if labels.default:
+        return pl.Series(np.arange(len(labels))), {}
+    texts = [tidy(label_text(label)) for label in labels]
+    if len(set(texts)) < len(texts) or not all(text and text.replace("\n", "").isprintable() for text in texts):
+        texts = [f"{at}: {label!a:.200}" for at, label in enumerate(labels)]
+    implied = implied_labels([texts[at] for at in np.argsort(firsts)], labels.noun)[0]
+    cells = (
+        pl.Series(list(labels))
+        if all(type(label) is int and abs(label) < 10**15 for label in labels) and len(labels)
+        else pl.Series(texts, dtype=pl.String)
+    )
+    if same_labels(implied, labels):
+        return cells, {}
+    stored = pl.Series([json.dumps(pair) for pair in enumerate(stored_labels(labels, _FORM))])
+    return cells, {f"{labels.noun}_json": _sparse_cells(stored, firsts, size)}
+
+
+def _setting_cells(model: Model, heads: Ints, size: int) -> dict[str, pl.Series]:
+    def flags(positions: Ints) -> pl.Series:
+        return _sparse_cells(pl.Series(np.ones(len(positions), dtype=bool)), heads[positions], size)
+
+    gamma = model.given_gamma
+    once = {
+        "gamma": str(gamma) if isinstance(gamma, Fraction) else gamma,
+        "sense": "min" if model.sense == "min" else None,
+        "reward_sd": model.reward_sd or None,
+    }
+    cells = {name: _sparse_cells(pl.Series([value]), [0], size) for name, value in once.items() if value is not None}
+    if len(model.terminal_positions):
+        cells["state_is_terminal"] = flags(model.terminal_positions)
+    if model.start is not None:
+        where = np.flatnonzero(model.start)
+        cells["start_weight"] = _sparse_cells(pl.Series(model.start[where]), heads[where], size)
+    for name, members in model.set_positions.items():
+        if not isinstance(name, str) or tidy(name) != name:
+            raise loss(_FORM, ["sets"], f"The name {name!r} must be text without spaces around it.", "Rename it")
+        cells[f"set:{name}"] = flags(members)
+    return cells

@@ -1,0 +1,139 @@
+"""The one reader and writer of tables: CSV, TSV, XLSX and Parquet, as people save them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from sojourn.errors import ModelError
+from sojourn.io.atomic import atomic_path
+from sojourn.io.cells import decimal_marks, to_numbers, to_times
+from sojourn.io.delimited import read_delimited, write_delimited
+from sojourn.io.headers import HEAD_ROWS, Recogniser, column_names
+from sojourn.io.sheets import Sheet
+from sojourn.io.spelling import tidy
+from sojourn.io.text import PathLike, file_name, read_bytes
+from sojourn.kernels.arrays import Array
+
+MOST_PARQUET_ROWS = 2**32 - 2
+
+
+class Table:
+    """A file's rows below its header, with the way back to each row's line.
+
+    In `frame`, cells of CSV and XLSX files are text as typed, less the spaces around it; empty cells are null.
+    Parquet keeps its types. Empty rows, and empty columns without a name, are left out. `headers` has the header
+    cell of each column, which is also its name unless it is empty or repeated.
+    """
+
+    def __init__(self, name: str, sheet: Sheet) -> None:
+        frame = sheet.frame if sheet.clean else _tidied(sheet.frame)
+        frame.columns = column_names(sheet.header)
+        cells = dict(zip(frame.columns, map(tidy, sheet.header), strict=True))
+        self.name = name
+        self.headers = {key: cell for key, cell in cells.items() if cell or frame[key].null_count() < frame.height}
+        self.frame = pl.DataFrame([frame[key] for key in self.headers])
+        self._rows: pl.Series | None = None
+        if self.headers and all(self.frame.null_count().row(0)):
+            filled = self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+            self.frame, self._rows = self.frame.filter(filled), filled.arg_true()
+        self._place, self._usual_mark = sheet.place, sheet.mark
+        self._mark = cache(self._decimal_mark)
+
+    def place(self, row: int) -> str:
+        """Where a row of `frame` is, such as "log.csv, line 12"."""
+        if not 0 <= row < self.frame.height:
+            return self.name
+        return f"{self.name}, {self._place(int(row) if self._rows is None else self._rows[int(row)])}"
+
+    def numbers(self, column: str, blank: float | None = None, exact: bool = False) -> Array:
+        """See `cells.to_numbers`."""
+        return to_numbers(self.frame[column], self.place, blank=blank, exact=exact, mark=self._mark)
+
+    def number(self, column: str, row: int) -> Any:
+        """One cell as a float or a `Fraction`."""
+        cell = self.frame[column].slice(row, 1)
+        return to_numbers(cell, lambda _: self.place(row), exact=True, mark=self._mark).tolist()[0]
+
+    def times(self, column: str) -> pl.Series:
+        """See `cells.to_times`."""
+        return to_times(self.frame[column], self.place, self._mark)
+
+    def _decimal_mark(self) -> str | None:
+        """The mark that the first rows show, unless the kind of file speaks for the other."""
+        head = self.frame.head(HEAD_ROWS)
+        texts = {text for cells in head if cells.dtype == pl.String for text in cells.drop_nulls()}
+        marks = decimal_marks(text for text in texts if "," in text or "." in text)
+        if self._usual_mark:
+            return None if marks == {","} else self._usual_mark
+        return marks.pop() if len(marks) == 1 else None
+
+
+def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
+    def tidied(cells: pl.Series) -> pl.Series:
+        if cells.dtype != pl.String:
+            return cells
+        cells = cells.str.strip_chars()
+        lengths = cells.str.len_bytes()
+        if lengths.min() == 0:
+            cells = cells.replace("", None)
+        return cells.str.normalize("NFC") if (lengths != cells.str.len_chars()).any() else cells
+
+    return pl.DataFrame([tidied(cells) for cells in frame])
+
+
+def open_table(
+    path: PathLike, recognise: Recogniser | None = None, numeric: Callable[[str], bool] | None = None
+) -> Table:
+    """Read a table. Its content tells the container, so `-` and any name will do.
+
+    Two hints are optional. `recognise(cells)` says whether a row is the header. `numeric(name)` says whether a
+    column will be read as numbers, which a long CSV file can then parse at once.
+    """
+    data, name = read_bytes(path), file_name(path)
+    suffix = Path(path).suffix.lower()
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise ModelError(f"{name} is an old .xls workbook or has a password. Save it as a plain .xlsx or CSV file.")
+    if data.startswith(b"PK\x03\x04") or suffix == ".xlsx":
+        from sojourn.io.workbooks import read_workbook
+
+        return Table(name, read_workbook(data, name, recognise))
+    if data.startswith(b"PAR1\x15") or suffix == ".parquet":
+        return Table(name, _read_parquet(data, name))
+    return Table(name, read_delimited(data, name, recognise, numeric))
+
+
+def read_table(path: PathLike) -> pl.DataFrame:
+    """The `frame` of `open_table(path)`."""
+    return open_table(path).frame
+
+
+def _read_parquet(data: bytes, name: str) -> Sheet:
+    try:
+        rows = pl.scan_parquet(io.BytesIO(data)).select(pl.len()).collect().item()
+        if rows > min(MOST_PARQUET_ROWS, max(10_000 * len(data), 10**7)):
+            raise ModelError(f"{name} declares {rows:,} rows in {len(data):,} bytes, which is over the limit.")
+        frame = pl.read_parquet(io.BytesIO(data))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise ModelError(f"{name} is not a readable Parquet file ({error!s:.100}). Export it again.") from None
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    return Sheet(frame.columns, frame, lambda row: f"row {row + 1}", ".")
+
+
+def write_table(frame: pl.DataFrame, path: PathLike) -> None:
+    """Write atomically, in the format of the extension. Text stays text in a spreadsheet."""
+    suffix = Path(path).suffix.lower()
+    with atomic_path(path) as draft:
+        if suffix == ".xlsx":
+            from sojourn.io.workbooks import write_workbook
+
+            write_workbook(frame, draft)
+        elif suffix == ".parquet":
+            frame.write_parquet(draft)
+        else:
+            write_delimited(frame, draft, "\t" if suffix == ".tsv" else ",")

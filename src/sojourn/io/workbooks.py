@@ -1,0 +1,135 @@
+"""XLSX workbooks."""
+
+from __future__ import annotations
+
+import datetime
+import io
+import math
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+import polars as pl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+from sojourn.errors import ModelError
+from sojourn.io.headers import HEAD_ROWS, Recogniser, header_position
+from sojourn.io.sheets import Sheet, frame_of
+from sojourn.io.spelling import number_text
+
+MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_576, 16_384, 32_767  # the format's own limits
+MOST_UNPACKED_BYTES = 2**30
+MOST_CELLS = 20_000_000
+_MOST_SHRINKAGE = 200  # real workbooks unpack to some 10 to 30 times their size
+
+
+def read_workbook(data: bytes, name: str, recognise: Recogniser | None) -> Sheet:
+    """The first sheet with a header that `recognise` accepts, or else the first that looks like a table."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that do not matter here
+            title, rows, several = _chosen_rows(data, name, recognise)
+    except (ModelError, MemoryError):
+        raise
+    except Exception as error:  # a damaged workbook fails in many ways inside openpyxl
+        raise ModelError(f"{name} is not a readable XLSX workbook ({error!s:.100}). Save it again.") from None
+    top = header_position(rows[:HEAD_ROWS], recognise)
+    if top is None:
+        raise ModelError(f"{name} is empty. Expected a header and rows below it.")
+    header = rows[top] + [""] * (max(map(len, rows)) - len(rows[top]))
+    if len(header) * len(rows) > MOST_CELLS:
+        raise _too_many_cells(name)
+    sheet = f"sheet {title!r}, " * several
+    return Sheet(header, frame_of(header, rows[top + 1 :]), lambda row: f"{sheet}row {top + row + 2}", ".")
+
+
+def _too_many_cells(name: str) -> ModelError:
+    return ModelError(f"{name} spans more than {MOST_CELLS:,} cells. Clear stray cells, or save it as CSV.")
+
+
+def _chosen_rows(data: bytes, name: str, recognise: Recogniser | None) -> tuple[str, list[list[str]], bool]:
+    unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+    if unpacked > min(MOST_UNPACKED_BYTES, max(_MOST_SHRINKAGE * len(data), 2**22)):
+        raise ModelError(f"{name} unpacks to {unpacked:,} bytes, which is over the limit. Save the table as CSV.")
+    sheets = _sheets(data, computed=False)
+
+    def promise(sheet: Any) -> tuple[bool, bool, bool, bool]:
+        head = [[_text(cell.value) for cell in row] for row in sheet.iter_rows(max_row=HEAD_ROWS)]
+        widths = [sum(map(bool, row)) for row in head]
+        known = recognise is not None and any(map(recognise, head))
+        return sheet.sheet_state == "visible", known, sum(width > 1 for width in widths) > 1, any(widths)
+
+    at = max(range(len(sheets)), key=lambda at: promise(sheets[at])) if len(sheets) > 1 else 0
+    rows, formulas = [], []
+    for cells in _rows(sheets[at], name):
+        formulas += [(len(rows), column) for column, cell in enumerate(cells) if cell.data_type == "f"]
+        rows.append([_text(cell.value) for cell in cells])
+        while rows[-1] and not rows[-1][-1]:
+            rows[-1].pop()
+    if formulas:
+        computed = list(_rows(_sheets(data, computed=True)[at], name))
+        for row, column in formulas:
+            cell = computed[row][column]
+            if cell.value is not None or cell.data_type != "n":  # a formula never computed must not pass for a blank
+                rows[row][column] = _text(cell.value)
+    return sheets[at].title, rows, len(sheets) > 1
+
+
+def _sheets(data: bytes, computed: bool) -> list[Any]:
+    sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=computed, keep_links=False).worksheets
+    for sheet in sheets:
+        sheet.reset_dimensions()  # the size that a sheet declares is often wrong
+    return sheets
+
+
+def _rows(sheet: Any, name: str) -> Iterator[tuple[Any, ...]]:
+    cells = 0
+    for number, row in enumerate(sheet.iter_rows()):
+        cells += len(row)
+        if cells > MOST_CELLS or number >= MOST_ROWS:
+            raise _too_many_cells(name)
+        yield row
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return number_text(value)
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else str(value).upper() if isinstance(value, bool) else str(value)
+
+
+def write_workbook(frame: pl.DataFrame, path: Path) -> None:
+    """Text is stored as text, whatever it looks like, and a float with all its digits."""
+    if frame.height >= MOST_ROWS or frame.width > MOST_COLUMNS:
+        raise ModelError(
+            f"The table has {frame.height:,} rows and {frame.width:,} columns, but a sheet holds {MOST_ROWS - 1:,} "
+            f"and {MOST_COLUMNS:,}. Write .csv or .parquet instead."
+        )
+    for column in (frame.columns, *frame.select(pl.col(pl.String, pl.Enum, pl.Categorical))):
+        for text in set(column) - {None}:
+            if len(text) > LONGEST_TEXT or "\r" in text or ILLEGAL_CHARACTERS_RE.search(text):
+                raise ModelError(f"A workbook cannot hold the text {text!r:.60}. Write .csv or .parquet instead.")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Table")
+    sheet.freeze_panes = "A2"
+
+    def stored(value: Any) -> Any:
+        if isinstance(value, float) and math.isfinite(value):
+            text, kind = repr(value), "n"
+        elif isinstance(value, str | float) or (isinstance(value, int) and abs(value) >= 10**15):
+            text, kind = str(value), "s"
+        else:
+            return value
+        cell = WriteOnlyCell(sheet, text)
+        cell.data_type = kind
+        return cell
+
+    sheet.append([stored(name) for name in frame.columns])
+    for row in frame.fill_nan(None).iter_rows():
+        sheet.append([stored(value) for value in row])
+    book.save(path)
