@@ -7,6 +7,7 @@ from .analysis.discount import sweep as sweep
 from .analysis.distribution import distribution as distribution
 from .analysis.hitting import hitting as hitting
 from .analysis.occupancy import occupancy as occupancy
+from .analysis.payments import Reward as Reward
 from .analysis.spectrum import spectrum as spectrum
 from .analysis.stationary import stationary as stationary
 from .analysis.structure import structure as structure

@@ -134,9 +134,9 @@ def test_an_unused_penalty_does_not_widen_the_bound():
 
 def test_precision_rises_by_itself():
     def precision(gamma):
-        return sj.solve(sj.MRP(np.eye(2), [1, -2], gamma)).precision
+        return sj.solve(sj.MRP([[0.3, 0.7, 0], [0.6, 0.4, 0], [0, 0, 1]], [1, 3, -2], gamma)).precision
 
-    assert [precision(gamma) for gamma in (0.9, 1 - 1e-10, 1 - 3 * 2**-53)] == ["float64", "double-double", "rational"]
+    assert [precision(gamma) for gamma in (0.9, 1 - 1e-10, 1 - 2**-53)] == ["float64", "double-double", "rational"]
 
 
 @pytest.mark.parametrize("gamma", [0.999, 1])

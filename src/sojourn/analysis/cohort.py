@@ -59,10 +59,14 @@ class Cohort:
     def __repr__(self) -> str:
         lines = [(str(name), digits(total, self.error_bounds[name])) for name, total in self.totals.items()]
         table = text_table(("reward", "total"), lines, len(lines)) if lines else repr(self.trace)
-        return f"Cohort over {self.steps:,} step{'s' * (self.steps != 1)}, within {bound_text(self.error_bound)}\n{table}"
+        return (
+            f"Cohort over {self.steps:,} step{'s' * (self.steps != 1)}, within {bound_text(self.error_bound)}\n{table}"
+        )
 
 
-def _cohort(trace: LabelledMatrix, totals: dict[Any, float], by_step: LabelledMatrix, bounds: dict[Any, float]) -> Cohort:
+def _cohort(
+    trace: LabelledMatrix, totals: dict[Any, float], by_step: LabelledMatrix, bounds: dict[Any, float]
+) -> Cohort:
     return Cohort(trace, MappingProxyType(totals), by_step, MappingProxyType(bounds))
 
 

@@ -58,12 +58,16 @@ class Absorbing:
         mended = mend(self._rows, self._ends, chosen, backend.download(proper))
         return policy if mended is chosen else backend.upload(mended)
 
-    def converge(self, backend: Backend, method: str, target: Target, progress: Progress, slack: float = 0.0) -> Answer:
+    def converge(
+        self, backend: Backend, method: str, target: Target, progress: Progress, slack: float = 0.0,
+        guess: Vector | None = None,
+    ) -> Answer:  # fmt: skip
         """Search until the bound meets the target, or float64 can do no better."""
-        search = Search(backend, method, None, self._policy, self._guard, slack)
+        search = Search(backend, method, guess, self._policy, self._guard, slack)
         if search.gap == 0 and search.noise == 0 and search.policy() is search.sweep.policy:
             return Answer(search.v, search.sweep.policy, 0.0, 1)
-        search.start_from(self._policy)
+        if guess is None:
+            search.start_from(self._policy)
         while True:
             largest = max(-search.extremes[0], search.extremes[1])
             wanted = 0.99 * target.allowance(largest)

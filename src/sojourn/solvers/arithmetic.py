@@ -76,17 +76,20 @@ class Floating:
     guess: Floats | None = None  # of the maximised values, where a discounted search begins
 
     def discounted(self, rows: Rows, gamma: Number, target: Target) -> Answer:
-        backend = open_backend(rows, float(gamma), self.device)
-        warm = None if self.guess is None else partial(discounted.converge, guess=backend.upload(self.guess))
-        return self._run(rows, backend, discounted.converge, target, warm)
+        return self._run(rows, open_backend(rows, float(gamma), self.device), discounted.converge, target, self.guess)
 
     def absorbing(self, rows: Rows, target: Target) -> Answer:
         backend = open_backend(rows, 1.0, self.device)
         return self._run(rows, backend, Absorbing(rows, backend).converge, target)
 
     def _run(
-        self, rows: Rows, backend: Backend, converge: Converge, target: Target, first: Converge | None = None
+        self, rows: Rows, backend: Backend, converge: Converge, target: Target, guess: Floats | None = None
     ) -> Answer:
+        if self.method == "linear_program":
+            from sojourn.solvers.linear_program import program_values
+
+            guess = program_values(rows, backend.gamma)
+        first = None if guess is None else partial(converge, guess=backend.upload(guess))
         slack = 2 * rows.wobble * float(rows.reward_sizes().max()) if rows.wobble else 0.0
         answer = refined(backend, converge, self.method, target, self.progress, slack, first)
         return replace(answer, values=backend.download(answer.values), policy=backend.download(answer.policy))

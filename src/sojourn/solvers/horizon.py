@@ -32,7 +32,7 @@ from sojourn.models.results import (
     shown_positions,
     text_table,
 )
-from sojourn.solvers.optimum import _OVERFLOW as OVERFLOW
+from sojourn.solvers.optimum import OVERFLOW
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.schedule import Schedule, blaming, device_for
 

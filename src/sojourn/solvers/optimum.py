@@ -20,7 +20,7 @@ from sojourn.solvers.arithmetic import INPUT_ROUNDING, Arithmetic, Floating, Und
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.total import solve_total
 
-_OVERFLOW = "The values overflow float64, whose largest number is 1.8e308. Give the rewards in larger units."
+OVERFLOW = "The values overflow float64, whose largest number is 1.8e308. Give the rewards in larger units."
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def optimise(
         from sojourn.solvers.rational import TooLarge
 
         try:
-            answer = _rounded(_in_fractions(problem, floating, typed=False))
+            answer = rounded_answer(_in_fractions(problem, floating, typed=False))
         except TooLarge:
             raise refusal from None
     if not _meets(answer, target):
@@ -92,11 +92,11 @@ def _in_fractions(problem: Problem, floating: Floating, typed: bool) -> Answer:
     return replace(answer, values=np.array(values, dtype=object), precision="rational")
 
 
-def _rounded(answer: Answer) -> Answer:
+def rounded_answer(answer: Answer) -> Answer:
     try:
         values = answer.values.astype(np.float64)
     except OverflowError:
-        raise ModelError(_OVERFLOW) from None
+        raise ModelError(OVERFLOW) from None
     both = zip(values.tolist(), answer.values, strict=True)
     error = max((abs(Fraction(rounded) - true) for rounded, true in both if math.isfinite(rounded)), default=0)
     return replace(answer, values=values, error_bound=math.nextafter(float(error), math.inf) if error else 0.0)
@@ -114,7 +114,7 @@ def _meets(answer: Answer, target: Target) -> bool:
 def _refusal(problem: Problem, answer: Answer, target: Target, method: str) -> AccuracyError | ModelError:
     bound, largest = answer.error_bound, _largest(answer.values)
     if not bound < math.inf and (_largest(problem.rows.r) > 1e280 or largest > 1e290):
-        return ModelError(_OVERFLOW)
+        return ModelError(OVERFLOW)
     wanted = target.allowance(largest)
     reached = f"The best bound proven is {bound:.2g}" if bound < math.inf else "No bound could be proven"
     if answer.too_slow:

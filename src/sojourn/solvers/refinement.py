@@ -10,7 +10,7 @@ import math
 from dataclasses import replace
 from typing import Protocol
 
-from sojourn.backends.protocol import Backend
+from sojourn.backends.protocol import Backend, Vector
 from sojourn.kernels.arrays import UNIT_ROUNDOFF
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.progress import Progress
@@ -19,7 +19,9 @@ _ROUNDS = 8
 
 
 class Converge(Protocol):
-    def __call__(self, backend: Backend, method: str, target: Target, progress: Progress, slack: float) -> Answer: ...
+    def __call__(
+        self, backend: Backend, method: str, target: Target, progress: Progress, slack: float, guess: Vector = None
+    ) -> Answer: ...
 
 
 def refined(

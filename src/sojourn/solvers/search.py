@@ -7,7 +7,10 @@ from collections.abc import Callable
 
 from sojourn.backends.protocol import Backend, Effort, Vector
 
-METHODS = ("auto", "direct", "value_iteration", "gauss_seidel", "policy_iteration", "modified_policy_iteration")
+METHODS = (
+    "auto", "direct", "value_iteration", "gauss_seidel", "policy_iteration", "modified_policy_iteration",
+    "linear_program",
+)  # fmt: skip
 
 # (policy, a policy that terminates) -> the first, mended to terminate too
 Guard = Callable[[Vector, Vector], Vector]
@@ -34,7 +37,7 @@ class Search:
     ) -> None:  # fmt: skip
         self.backend = backend
         self.method = method
-        self.evaluates = method in ("auto", "direct", "policy_iteration")
+        self.evaluates = method in ("auto", "direct", "policy_iteration", "linear_program")
         self.iterations = 0
         self.too_slow = False  # whether it gave up for a reason that more precision would not cure
         self._guard, self._slack, self._proper = guard, slack, policy
@@ -42,7 +45,7 @@ class Search:
         self._record, self._level, self._idle = -math.inf, 0.0, 0
         self._rtol = _ROUGHEST
         self._travelling = False
-        self._relaxations = 0
+        self._relaxations = self._best_at = 0
         self._move_to(v)
 
     def _move_to(self, v: Vector | None) -> None:
@@ -115,8 +118,10 @@ class Search:
     def _stuck(self, gap: float) -> bool:
         """Policy iteration need not shrink the gap at every step, but then it raises the values."""
         if gap < 0.7 * self._best:
-            self._best, self._idle = gap, 0
+            self._best, self._best_at, self._idle = gap, self.iterations, 0
             return False
+        if self.iterations - self._best_at > 100 + 3 * len(self.v):  # news has had time to cross every state
+            return True
         self._rtol = max(self._rtol * 0.7, 1e-12)
         height = self.backend.total(self.v + self._level)
         self._idle = 0 if height > self._record and gap > self.noise else self._idle + 1

@@ -25,8 +25,8 @@ def solve(
     With gamma 1 they are total rewards, and may be infinite. Both the optimal values and the policy's own lie within
     `error_bound` of `values`. That is at most `tol`, or by default 1e-8 times the largest finite |value|.
 
-    `method` is "auto", "direct", "value_iteration", "gauss_seidel", "policy_iteration" or
-    "modified_policy_iteration". `device` is "auto", "numpy" (compiles nothing) or "cpu" (compiled, on every core).
+    `method` is "auto", "direct", "value_iteration", "gauss_seidel", "policy_iteration", "modified_policy_iteration"
+    or "linear_program". `device` is "auto", "numpy" (compiles nothing) or "cpu" (compiled, on every core).
     `exact=True` returns `Fraction`s, reading 0.55 as 11/20.
 
     >>> solve(sj.MRP([[0.7, 0.3], [0.2, 0.8]], r=[1, 4], gamma=0.9), exact=True).values.tolist()
