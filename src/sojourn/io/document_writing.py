@@ -10,12 +10,12 @@ import numpy as np
 import yaml
 
 from sojourn.io.losses import loss
+from sojourn.io.settings import holds_counts
 from sojourn.io.spelling import implied_labels, label_text, same_labels, tidy
 from sojourn.io.stored_labels import stored_labels
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import Number
-from sojourn.models.validation import ROW_SUM_TOLERANCE
 
 _FORM = "A YAML or JSON file"
 
@@ -121,7 +121,7 @@ class _Writer:
             "gamma": None if model.given_gamma is None else _number(model.given_gamma),
             "sense": "min" if model.sense == "min" else None,
             "reward_sd": model.reward_sd or None,
-            "normalize": bool((abs(model.rows.row_sums() - 1) > ROW_SUM_TOLERANCE).any()) or None,
+            "normalize": holds_counts(model) or None,
             "terminal": [states[at] for at in model.terminal_positions] or None,
             "start": start,
             "sets": {name: [states[at] for at in members] for name, members in model.set_positions.items()} or None,

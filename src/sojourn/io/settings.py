@@ -11,7 +11,7 @@ from sojourn.errors import ModelError
 from sojourn.io.spelling import label_text, spelled_number, tidy
 from sojourn.models.finite import MDP, MRP, MarkovChain, Model
 from sojourn.models.labels import Labels
-from sojourn.models.validation import Draft
+from sojourn.models.validation import ROW_SUM_TOLERANCE, Draft
 
 
 def given_gamma(gamma: Any) -> Any:
@@ -74,3 +74,8 @@ def build(
 def refuse_reward_choice(reward: str | None, form: str) -> None:
     if reward not in (None, "reward", "rewards"):
         raise ModelError(f"reward is {reward!r}, but {form} holds only one set of rewards. Leave reward= out.")
+
+
+def holds_counts(model: Model) -> bool:
+    """Whether the numbers as given would need `normalize` to be read again."""
+    return bool((abs(model.rows.row_sums() - 1) > ROW_SUM_TOLERANCE).any())

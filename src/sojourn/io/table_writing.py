@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from sojourn.io.losses import loss
+from sojourn.io.settings import holds_counts
 from sojourn.io.spelling import implied_labels, label_text, number_text, same_labels, tidy
 from sojourn.io.stored_labels import stored_labels
 from sojourn.kernels.arrays import Array, Ints, segment_sums
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import as_typed
-from sojourn.models.validation import ROW_SUM_TOLERANCE
 
 _FORM = "A table"
 
@@ -56,7 +56,7 @@ def _number_cells(numbers: Array) -> pl.Series:
 def _probabilities(model: Model) -> Array:
     """As given, unless they are counts."""
     rows = model.draft.rows
-    if (abs(model.rows.row_sums() - 1) <= ROW_SUM_TOLERANCE).all():
+    if not holds_counts(model):
         return rows.given
     if rows.given.dtype != object:
         return model.rows.p
