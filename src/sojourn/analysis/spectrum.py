@@ -1,0 +1,125 @@
+"""The leading eigenvalues of a chain, which say how fast it forgets where it began."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from sojourn.analysis.chains import as_chain, whole_number
+from sojourn.errors import AccuracyError
+from sojourn.graph.classes import Classes, classes_of
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, Ints, frozen
+from sojourn.models.finite import Model
+from sojourn.models.labels import Labels
+from sojourn.models.results import LabelledVector, bound_text, digits, polars_frame, shown_positions, text_table
+from sojourn.models.rows import Rows
+from sojourn.solvers.eigenvalues import Eigenvalues, eigenvalues, leading
+
+_DEFAULT_COUNT = 6
+_LOOSEST = 1e-5
+_EXACT_STATES = 40  # up to here, a class whose eigenvalues are sensitive gets its characteristic polynomial
+
+
+class Spectrum(LabelledVector):
+    """Eigenvalues by falling modulus, read by rank from 0. They are real unless some are not.
+
+    `error_bound` is `inf` where only `error_estimate`, which holds to first order, could be had.
+    """
+
+    def __init__(self, values: Array, error: float, proven: bool) -> None:
+        super().__init__(values, Labels(len(values), "rank"), "eigenvalue", error if proven else math.inf)
+        self.error_estimate = error
+        self.moduli: Floats = frozen(abs(values))
+
+    @property
+    def gap(self) -> float:
+        """1 less the second largest modulus: the share of its distance from the limit that a step removes."""
+        return float(1 - self.moduli[1]) if len(self) > 1 else math.nan
+
+    def to_polars(self) -> Any:
+        parts = {"real": self.values.real, "imaginary": self.values.imag, "modulus": self.moduli}
+        return polars_frame({"rank": self.labels, **parts})
+
+    def __repr__(self) -> str:
+        def text(value: complex) -> str:
+            real, imaginary = (digits(float(part), self.error_estimate) for part in (value.real, abs(value.imag)))
+            return real if imaginary == "0" else f"{real} {'+' if value.imag > 0 else '-'} {imaginary}i"
+
+        lines = [
+            (str(at), text(self.values[at]), digits(self.moduli[at], self.error_estimate))
+            for at in shown_positions(len(self))
+        ]
+        kind = "within" if self.error_bound < math.inf else "unproven, with an estimated error of"
+        table = text_table(("rank", "eigenvalue", "modulus"), lines, len(self))
+        return f"Spectrum, {kind} {bound_text(self.error_estimate)}\n{table}"
+
+
+def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
+    """The `k` eigenvalues of P with the largest moduli, repeated ones included; by default 6. The first is 1.
+
+    Those of I - gamma P are 1 - gamma times these.
+
+    >>> spectrum(sj.MarkovChain([[0.7, 0.3], [0.2, 0.8]])).values.round(9).tolist()
+    [1.0, 0.5]
+    """
+    model = as_chain(model, policy, "spectrum")
+    count = min(_DEFAULT_COUNT if k is None else whole_number(k, "k", 1), model.n_states)
+    classes = classes_of(model.rows)
+    with np.errstate(all="ignore"):
+        parts = (
+            [_on_the_circle(classes.periods)] if classes.periods.sum() >= count else [*_by_class(model, classes, count)]
+        )
+    values, errors = np.concatenate([part.values for part in parts]), np.concatenate([part.errors for part in parts])
+    top = leading(values, count)
+    values, errors = values[top], errors[top]
+    for rank in np.flatnonzero(~(errors <= _LOOSEST))[:1]:
+        raise AccuracyError(
+            f"The eigenvalue of rank {rank}, near {values[rank]:.3g}, is so sensitive that rounding may have moved it "
+            f"by over {_LOOSEST:g}, as a repeated one or a strong one-way drift makes it. Give k={max(rank, 1)}.",
+            float(errors[rank]),
+        )
+    values /= np.maximum(abs(values), 1)
+    values[0] = 1
+    error = float(errors.max()) + 4 * UNIT_ROUNDOFF
+    return Spectrum(values if values.imag.any() else values.real.copy(), error, all(part.proven for part in parts))
+
+
+def _on_the_circle(periods: Ints) -> Eigenvalues:
+    """A closed class of period d has the d-th roots of 1, and nothing else has modulus 1."""
+    lengths = np.repeat(periods, periods)
+    turns = (np.arange(len(lengths)) - np.repeat(np.cumsum(periods) - periods, periods)) / lengths
+    return Eigenvalues(np.where(turns == 0.5, -1, np.exp(2j * np.pi * turns)), np.full(len(turns), 32 * UNIT_ROUNDOFF))
+
+
+def _by_class(model: Model, classes: Classes, count: int) -> Iterator[Eigenvalues]:
+    """P is block triangular, so its eigenvalues are those of its classes."""
+    P, doubt = model.P, model.rows.roundoff
+    single = P.diagonal()[classes.firsts[classes.sizes == 1]]
+    yield Eigenvalues(single, doubt * single)
+    for number in np.flatnonzero(classes.sizes > 1):
+        states = classes.members(number)
+        found = eigenvalues(P if len(states) == model.n_states else P[states][:, states], count, doubt)
+        if not found.errors.max() <= 1e-9 and len(states) <= _EXACT_STATES:
+            found = _exactly(model.rows, states)
+        yield found
+
+
+def _exactly(chain: Rows, states: Ints) -> Eigenvalues:
+    import flint
+
+    place = {state: at for at, state in enumerate(states.tolist())}
+    matrix = flint.fmpq_mat(len(states), len(states))
+    for state, row in place.items():
+        entries = slice(chain.indptr[state], chain.indptr[state + 1])
+        weights = list(map(Fraction, chain.given[entries].tolist()))
+        total = sum(weights)
+        for successor, weight in zip(chain.indices[entries].tolist(), weights, strict=True):
+            if successor in place:
+                matrix[row, place[successor]] += flint.fmpq(*(weight / total).as_integer_ratio())
+    roots = [root for root, times in matrix.charpoly().complex_roots() for _ in range(times)]
+    errors = np.array([float(root.rad()) for root in roots]) + 4 * UNIT_ROUNDOFF
+    return Eigenvalues(np.array([complex(root) for root in roots]), errors)

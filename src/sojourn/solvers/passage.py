@@ -1,0 +1,126 @@
+"""What a chain does before it leaves a set of states: the visits from one start, or totals from every start."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sojourn.errors import AccuracyError
+from sojourn.graph.classes import reachable
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
+from sojourn.models.rows import Rows
+from sojourn.solvers.balance import UNDERFLOW, Shares, balanced
+from sojourn.solvers.flows import Flows, heaviest
+from sojourn.solvers.optimum import Problem, optimise
+from sojourn.solvers.reduction import MOST_WORK, reduced
+from sojourn.solvers.subchains import as_problem_rows, closed_part, with_exit
+
+_QUICK_WORK = 20_000  # multiplications per entry and column, up to which elimination comes before iteration
+_MOST_TRAPS = 50
+
+
+def renewal(chain: Rows, inside: Mask, start: Floats, gamma: float = 1.0) -> tuple[Shares, float]:
+    """The shares of time in a chain that starts afresh whenever it leaves `inside`, and the share spent doing that.
+
+    Their ratios are the expected visits. `start` sums to one within `inside`, which the chain surely leaves.
+    """
+    states = np.flatnonzero(inside)
+    renewing = with_exit(chain, states, gamma, start[states])
+    seen = np.flatnonzero(reachable(renewing, np.arange(len(states) + 1) == len(states)))
+    shares = balanced(closed_part(renewing, seen), len(seen) - 1)
+    x = np.zeros(chain.n_states)
+    x[states[seen[:-1]]] = shares.values[:-1]
+    return Shares(x, shares.error, shares.method), float(shares.values[-1])
+
+
+def visits(chain: Rows, inside: Mask, start: Floats, gamma: float = 1.0) -> Shares:
+    """The expected discounted visits to each state before the chain leaves `inside`."""
+    mass = float(start[inside].sum())
+    if not mass:
+        return Shares(np.zeros(chain.n_states), 0.0)
+    shares, renewing = renewal(chain, inside, start / mass, gamma)
+    if not renewing > 1e-200:
+        raise _too_long()
+    return Shares(shares.values * (mass / renewing), 2.1 * shares.error, shares.method)
+
+
+def totals(chain: Rows, states: Ints, pays: Floats, gamma: float = 1.0) -> tuple[Floats, float]:
+    """The expected discounted sum of each column of `pays` until the chain leaves `states`, and a bound.
+
+    `pays` has a row for each of `states` and is not negative. It may have been rounded as a row of `p` is.
+    """
+    if not len(states):
+        return pays.copy(), 0.0
+    stopping = with_exit(chain, states, gamma)
+    pays = np.vstack([pays, np.zeros(pays.shape[1])])
+    quick = min(_QUICK_WORK * stopping.n_entries * pays.shape[1], MOST_WORK)
+    with np.errstate(all="ignore"):
+        found = _eliminated(stopping, pays, quick)
+        if found is None:
+            try:
+                found = _iterated(stopping, pays)
+            except AccuracyError:
+                found = _eliminated(stopping, pays, MOST_WORK) or _through_traps(stopping, pays)
+    return found[0][:-1], found[1]
+
+
+def all_visits(chain: Rows, states: Ints, gamma: float = 1.0) -> tuple[Floats, float]:
+    """The expected discounted visits from each of `states` to each before the chain leaves them, and a bound."""
+    n = len(states)
+    if not n:
+        return np.empty((0, 0)), 0.0
+    with np.errstate(all="ignore"):
+        found = _eliminated(with_exit(chain, states, gamma), np.eye(n + 1, n), math.inf)
+    if found is None:
+        raise _too_long()
+    return found[0][:-1], found[1]
+
+
+def _eliminated(stopping: Rows, pays: Floats, most_work: float) -> tuple[Floats, float] | None:
+    reduction = reduced(stopping, stopping.n_states - 1, True, most_work)
+    if reduction is None or not reduction.sound:
+        return None
+    values = reduction.totals(pays)
+    if not (largest := float(values.max())) < math.inf:
+        raise _too_long()
+    return values, reduction.error * largest + UNDERFLOW * float(pays.max())
+
+
+def _iterated(stopping: Rows, pays: Floats) -> tuple[Floats, float]:
+    """By the general solver."""
+    values, bound = np.empty_like(pays), 0.0
+    for column in range(pays.shape[1]):
+        answer = optimise(Problem(as_problem_rows(stopping, pays[:, column].copy()), 1.0))
+        values[:, column], bound = np.maximum(answer.values, 0), max(bound, answer.error_bound)
+    return values, bound + stopping.roundoff * float(values.max())
+
+
+def _through_traps(stopping: Rows, pays: Floats) -> tuple[Floats, float]:
+    """For sets that are left too rarely for any residual to show it.
+
+    The visits from one state in each trap give its totals without a subtraction. With those states as further exits
+    that pay their totals, nothing takes long any more.
+    """
+    n = stopping.n_states - 1
+    inside, everywhere = np.arange(n + 1) < n, np.append(np.full(n, 1 / n), 0)
+    shares, renewing = renewal(stopping, inside, everywhere)
+    x = np.append(shares.values[:n], renewing)
+    groups = Flows(with_exit(stopping, np.arange(n), 1.0, everywhere[:n])).groups(x)[:n]
+    anchors = heaviest(x[:n], np.unique(groups, return_inverse=True)[1])
+    anchors = np.sort(anchors[np.argsort(-x[anchors])[:_MOST_TRAPS]])
+    pairs, pays, error = np.arange(n + 1), pays.copy(), 0.0
+    known = np.empty((len(anchors), pays.shape[1]))
+    for at, anchor in enumerate(anchors):
+        seen = visits(stopping, inside, (pairs == anchor).astype(float))
+        known[at], error = seen.values @ pays, max(error, seen.error + n * UNIT_ROUNDOFF)
+    pairs[anchors], pays[anchors] = -1, known
+    values, bound = _iterated(stopping.take(pairs, moves=(n, 0)), pays)
+    return values, bound + error * float(known.max())
+
+
+def _too_long() -> AccuracyError:
+    return AccuracyError(
+        "The chain is expected to take over 1e200 steps to leave its transient states, which float64 cannot follow. "
+        "Treat the states that it lingers in as a closed class, or ask about a finite time with distribution."
+    )
