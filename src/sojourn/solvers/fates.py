@@ -10,11 +10,11 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.graph.end_components import EndComponents, end_components
-from sojourn.graph.quotient import collapse
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import Array, Ints, Mask, first_in_segment
 from sojourn.solvers.answer import Target
-from sojourn.solvers.arithmetic import Arithmetic, Gains, Undecided, doubts
+from sojourn.solvers.arithmetic import Arithmetic, Undecided, doubts
+from sojourn.solvers.gains import best_mean, gains_within
 
 # Positions of states -> how a message names them
 Namer = Callable[[Ints], str]
@@ -83,52 +83,28 @@ def _signs(
     if not mixed.any():
         return gaining, mixed, mixed
     # With the free components merged, a gain of 0 can come only from rewards that cancel.
-    gains, component = _gains_within(graph, cycles, free, mixed, arithmetic, policy, widths=False)
+    gains, component = gains_within(graph, cycles, mixed, arithmetic, policy, False, free)
     positive, negative, zero = (mixed & each[component] for each in (gains.low > 0, gains.high < 0, gains.zero))
     return gaining | positive, mixed & ~(positive | negative | zero), zero
-
-
-def _gains_within(
-    graph: Graph, cycles: EndComponents, merged: EndComponents, states: Mask, arithmetic: Arithmetic, policy: Ints,
-    widths: bool,
-) -> tuple[Gains, Ints]:  # fmt: skip
-    """The gains of the components that make up `states`, and each state's number among them. Fills in `policy`."""
-    quotient = collapse(graph, merged, states, cycles.inner)
-    component = EndComponents.numbered(cycles.of_state, states, cycles.inner).of_state
-    of_node = np.empty(quotient.rows.n_states, dtype=np.int64)
-    of_node[quotient.node[states]] = component[states]
-    gains = arithmetic.gains(quotient.rows, of_node, widths)
-    quotient.lift(graph, gains.policy, policy)
-    return gains, component
 
 
 def _weigh(
     graph: Graph, cycles: EndComponents, level: Mask, safe: Mask, rising: Mask, risky: Mask, arithmetic: Arithmetic,
     name: Namer,
 ) -> tuple[Mask, Ints]:  # fmt: skip
-    """Some states can reach a cycle that gains only at the risk of one that loses: the mean of the gains decides.
-
-    That mean is a total reward, in the model where each component is one state that may stop and collect its gain.
-    """
-    rows, everywhere = graph.rows, np.ones(graph.rows.n_states, dtype=bool)
+    """Some states can reach a cycle that gains only at the risk of one that loses: the mean of the gains decides."""
+    rows = graph.rows
     staying, sloping = first_in_segment(cycles.inner, rows.offsets), cycles.members & ~level
-    nothing = EndComponents(0, np.full(rows.n_states, -1), np.zeros(rows.n_pairs, dtype=bool))
-    gains, component = _gains_within(graph, cycles, nothing, sloping, arithmetic, staying, widths=True)
+    gains, component = gains_within(graph, cycles, sloping, arithmetic, staying, True)
     free = end_components(graph, cycles.inner & (rows.r == 0) & level[graph.owner])
     staying[free.members] = first_in_segment(free.inner, rows.offsets)[free.members]
     graph.steer(staying, free.members, cycles.inner)
-    unpaid = Graph(rows.with_rewards(rows.r * 0))
 
     def mean_gain(per_component: Array, sign: int) -> tuple[Array, Ints]:
         stops = np.zeros(cycles.count, dtype=rows.r.dtype)
         stops[cycles.of_state[sloping]] = per_component[component[sloping]]
-        quotient = collapse(unpaid, cycles, everywhere, unpaid.usable, stops)
-        answer = arithmetic.absorbing(quotient.rows, Target())
-        policy = np.empty(rows.n_states, dtype=np.int64)
-        quotient.lift(unpaid, answer.policy, policy)
-        stopped = cycles.members & (quotient.origin[answer.policy] < 0)[quotient.node]
-        widened = answer.values + sign * 2 * answer.error_bound if answer.error_bound else answer.values
-        return widened[quotient.node], np.where(stopped, staying, policy)
+        mean = best_mean(graph, cycles, stops, staying, arithmetic, Target())
+        return (mean.values + sign * 2 * mean.error_bound if mean.error_bound else mean.values), mean.policy
 
     high, _ = mean_gain(gains.high, 1)
     low, policy = mean_gain(gains.low, -1)

@@ -11,14 +11,15 @@ import numpy as np
 from flint import fmpq, fmpq_mat, fmpz
 
 from sojourn.errors import AccuracyError
-from sojourn.graph.end_components import end_components
+from sojourn.graph.end_components import EndComponents, end_components
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import Array, Ints, Mask, gather, segment_argmax, starts_of
+from sojourn.kernels.arrays import Array, Ints, Mask, segment_argmax, starts_of
 from sojourn.models.numbers import Number, as_floats
 from sojourn.models.rows import Rows
 from sojourn.solvers.absorbing import ends_of, mend, terminating_policy
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Floating, Gains, doubts
+from sojourn.solvers.potential import restricted
 
 MOST_STATES = 5000
 MOST_TRANSITIONS = 500_000
@@ -137,9 +138,8 @@ class Rational:
         policy, doubt = np.empty(rows.n_states, dtype=np.int64), doubts(rows, self.rounding)
         for number in range(count):
             states = np.flatnonzero(component == number)
-            offsets, pairs = gather(rows.offsets, states)
-            part = rows.take(pairs, offsets)
-            part = _in_flint(replace(part, indices=np.searchsorted(states, part.indices)))
+            part, pairs = restricted(rows, states)
+            part = _in_flint(part)
             gain, best = self.best_gain(part, segment_argmax(part.r, part.offsets))
             low[number] = high[number] = gain
             zero[number] = gain == 0
@@ -155,13 +155,7 @@ class Rational:
         while True:
             chain = rows.take(policy)
             classes = end_components(Graph(chain))
-            _, anchors = np.unique(classes.of_state, return_index=True)
-            anchors = anchors[-classes.count :]
-            cut = np.isin(np.arange(rows.n_states), anchors)
-            # A class's gain is the reward of one return to its anchor over the time that this takes.
-            earned = self.solve_chain(chain, one, chain.r, cut)
-            taken = self.solve_chain(chain, one, np.full(rows.n_states, one), cut)
-            gains = (chain.r + chain.expect(earned))[anchors] / (1 + chain.expect(taken))[anchors]
+            gains, earned, taken = self._returns(chain, classes)
             best = int(np.argmax(gains))
             if classes.count > 1:
                 policy = policy.copy()
@@ -171,6 +165,35 @@ class Rational:
             if better is policy:
                 return gains[best], policy
             policy = better
+
+    def _returns(self, chain: Rows, classes: EndComponents) -> tuple[Array, Array, Array]:
+        """The gain of each class, and the reward and the time from each state until the first state of some class.
+
+        A class's gain is the reward of one return to that state over the time that this takes.
+        """
+        anchors, one = _anchors(classes), fmpq(1)
+        cut = np.isin(np.arange(chain.n_states), anchors)
+        earned = self.solve_chain(chain, one, chain.r, cut)
+        taken = self.solve_chain(chain, one, np.full(chain.n_states, one), cut)
+        return (chain.r + chain.expect(earned))[anchors] / (1 + chain.expect(taken))[anchors], earned, taken
+
+    def bias(self, chain: Rows) -> Array:
+        """The h with g + h = r + P h whose long-run mean is 0 from every state."""
+        chain, one = _in_flint(chain), fmpq(1)
+        classes = end_components(Graph(chain))
+        cut = np.isin(np.arange(chain.n_states), _anchors(classes))
+
+        def long_run_mean(rewards: Array) -> Array:
+            gains, _, _ = self._returns(chain.with_rewards(rewards), classes)
+            settled = np.append(gains, fmpq(0))[classes.of_state]
+            return settled + self.solve_chain(chain, one, chain.expect(settled), classes.members)
+
+        relative = self.solve_chain(chain, one, chain.r - long_run_mean(chain.r), cut)
+        return _fractions(relative - long_run_mean(relative))
+
+
+def _anchors(classes: EndComponents) -> Ints:
+    return np.unique(classes.of_state, return_index=True)[1][-classes.count :]
 
 
 def _rounded(rows: Rows) -> Rows:

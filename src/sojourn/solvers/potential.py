@@ -1,0 +1,232 @@
+"""Relative values h for which Th - h is nearly constant. The gain lies between its extremes, whatever h is.
+
+Rewards r + P h - h give a model with the same gains. Each round computes them in twice the working precision, and adds
+to h their values under a discount close to 1. What is left of Th - h is then about (1 - gamma) times the correction,
+so a round gains as many digits as the discount's horizon exceeds the time that the chain takes to mix. The discount
+keeps every policy's equations regular, periodic and multichain ones too, and the search is that of any discounted solve.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sojourn.backends.choice import open_backend
+from sojourn.backends.protocol import Backend, Vector
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask, gather, segment_argmax
+from sojourn.models.rows import Rows
+from sojourn.solvers.progress import Progress
+from sojourn.solvers.search import Search
+
+_FIRST_LEAK = 1e-5  # 1 - gamma
+_LEAST_LEAK = 2.0**-50
+_SHRINK = 1e-3  # what a round should leave of the width
+_ROUNDS = 60
+_LARGE = 2000  # states
+
+
+@dataclass(frozen=True)
+class Width:
+    """How far apart the bounds on a gain may be: `tol`, or else a `share` of the gain.
+
+    A gain near 0 is known well enough within `floor` times the largest reward that the policy collects.
+    """
+
+    share: float
+    tol: float | None = None
+    floor: float = 1e-14
+
+    def allowed(self, low: Array, high: Array, paid: Array) -> Array:
+        if self.tol is not None:
+            return np.full(len(low), self.tol)
+        return np.maximum(self.share * np.minimum(abs(low), abs(high)), self.floor * paid)
+
+
+class Groups:
+    """States numbered by group, from 0."""
+
+    def __init__(self, of_state: Ints) -> None:
+        self.of_state, self.count = of_state, int(of_state.max()) + 1
+
+    def greatest(self, values: Floats) -> Floats:
+        if self.count == 1:
+            return np.array([values.max()])
+        greatest = np.full(self.count, -math.inf)
+        np.maximum.at(greatest, self.of_state, values)
+        return greatest
+
+    def least(self, values: Floats) -> Floats:
+        return -self.greatest(-values)
+
+
+@dataclass(frozen=True, eq=False)
+class Potential:
+    """h = `high` + `low`. In each state Th - h is at most `most`, and r + P h - h under `policy` at least `least`."""
+
+    backend: Backend
+    high: Vector
+    low: Vector
+    advantages: Vector  # r + P h - h per pair, as computed
+    slack: float
+    policy: Ints
+    least: Floats
+    most: Floats
+    iterations: int = 0
+
+    def relative_to(self, state: int) -> Floats:
+        """h - h[state], rounded only after the subtraction."""
+        high, low = self.backend.download(self.high), self.backend.download(self.low)
+        return (high - high[state]) + (low - low[state])
+
+    def widened(self, values: Floats, sign: int) -> Floats:
+        """Computed advantages, moved past their true values."""
+        return values + sign * (1.01 * self.backend.roundoff * abs(values) + 1.01 * self.slack)
+
+
+class Settler:
+    """Finds a potential for rows in which no pair leaves its group, and each group's states share one best gain."""
+
+    def __init__(self, rows: Rows, groups: Groups, width: Width, device: str, progress: Progress) -> None:
+        self.rows, self.groups, self.width = rows, groups, width
+        self._device, self._progress = device, progress
+        self._leak = _FIRST_LEAK
+        self._discounted: Backend | None = None
+        self.backend = open_backend(rows, 1.0, device)
+        self.iterations = 0
+
+    def run(self) -> Potential:
+        """The first potential that is as narrow as asked, or else the best that could be found."""
+        now = best = self._measure(self.backend.zeros(), self.backend.zeros(), None)
+        width, wanted = self._unsettled(now)
+        narrowest, idle = math.inf, 0
+        for _ in range(_ROUNDS):
+            if not 0 < width < math.inf:
+                break
+            narrowest = min(narrowest, width)
+            now, before = self._corrected(now, width, wanted), width
+            width, wanted = self._unsettled(now)
+            best = now if width < narrowest else best
+            idle = idle + 1 if self._leak == _LEAST_LEAK and not width < 0.7 * narrowest else 0
+            if idle > 1:
+                break
+            if not width <= 10 * _SHRINK * before:
+                self._lengthen(_SHRINK * max(before / width - 1, 0.1))
+        return replace(best, iterations=self.iterations + 1)
+
+    def _lengthen(self, factor: float) -> None:
+        if self._leak > _LEAST_LEAK:
+            self._leak, self._discounted = max(self._leak * factor, _LEAST_LEAK), None
+
+    def _measure(self, high: Vector, low: Vector, held: tuple[Ints, float] | None) -> Potential:
+        """Actions `held` are kept where they tie, since the discount has told apart what the gain cannot."""
+        backend = self.backend
+        advantages, slack = backend.advantages(high, low)
+        sweep = backend.with_rewards(advantages).greedy(None)
+        policy, most = backend.download(sweep.policy), backend.download(sweep.values)
+        least = most
+        if held is not None and backend.choices > 1:
+            kept = backend.download(advantages[backend.upload(held[0])])
+            ties = kept >= most - held[1]
+            policy, least = np.where(ties, held[0], policy), np.where(ties, kept, most)
+        found = Potential(backend, high, low, advantages, slack, policy, least, most)
+        return replace(found, least=found.widened(least, -1), most=found.widened(most, 1))
+
+    def _ranges(self, now: Potential) -> tuple[Floats, Floats, Floats]:
+        low, high = self.groups.least(now.least), self.groups.greatest(now.most)
+        allowed = self.width.allowed(low, high, self.groups.greatest(abs(self.rows.r[now.policy])))
+        return low, high, np.maximum(allowed, 3 * self.backend.roundoff * np.maximum(-low, high))
+
+    def narrow(self, now: Potential) -> Mask:
+        """The groups whose bounds are as close as asked, or as float64 can hold them."""
+        low, high, allowed = self._ranges(now)
+        return (high - low <= allowed) & np.isfinite(allowed)
+
+    def _unsettled(self, now: Potential) -> tuple[float, float]:
+        """The greatest width among the groups that could and should be narrower, and the least that they may have."""
+        low, high, allowed = self._ranges(now)
+        if not np.isfinite(high - low).all():
+            return math.inf, 0.0
+        allowed = np.maximum(allowed, 3 * now.slack)
+        wide = high - low > allowed
+        return float((high - low)[wide].max(initial=0.0)), float(allowed[wide].min(initial=math.inf))
+
+    def _corrected(self, now: Potential, width: float, wanted: float) -> Potential:
+        backend = self._discounted = self._discounted or open_backend(self.rows, 1 - self._leak, self._device)
+        groups = self.groups
+        middle = groups.least(now.most) / 2 + groups.greatest(now.most) / 2
+        shift = middle[0] if groups.count == 1 else backend.upload(middle[groups.of_state][self.rows.pair_states()])
+        search = Search(backend.with_rewards(now.advantages - shift))
+        while True:
+            left = 0.3 * self._leak * (search.extremes[1] - search.extremes[0])  # by the discount, however well solved
+            goal = max(wanted / 5, min(left, _SHRINK * width) if search.iterations > 1 else _SHRINK * width)
+            self._progress.show(f"Solving: iteration {self.iterations + search.iterations}, gain within {width:.1e}")
+            if (search.gap <= goal and search.iterations > 1) or not search.advance(0.9 * goal):
+                break
+        if backend.small:
+            search.polish()
+        self.iterations += search.iterations
+        x = search.sweep.values
+        if groups.count > 1:
+            x = x - backend.upload(groups.least(backend.download(x))[groups.of_state])
+        low = now.low + x
+        high = now.high + low
+        share = high - now.high
+        low = (now.high - (high - share)) + (low - share)
+        return self._measure(high, low, (backend.download(search.sweep.policy), wanted / 4))
+
+
+def restricted(rows: Rows, states: Ints) -> tuple[Rows, Ints]:
+    """The rows of some sorted states that no pair leaves, and the old number of each pair."""
+    if len(states) == rows.n_states:
+        return rows, np.arange(rows.n_pairs)
+    offsets, pairs = gather(rows.offsets, states)
+    part = rows.take(pairs, offsets)
+    position = np.empty(rows.n_states, dtype=rows.indices.dtype)
+    position[states] = np.arange(len(states))
+    return replace(part, indices=position[part.indices]), pairs
+
+
+def settle(rows: Rows, width: Width, device: str, progress: Progress) -> Potential:
+    """A potential for rows whose best gain is the same in every state."""
+    return Settler(rows, Groups(np.zeros(rows.n_states, dtype=np.int64)), width, device, progress).run()
+
+
+def bracket(
+    rows: Rows, component: Ints, width: Width, doubt: Floats, device: str, progress: Progress
+) -> tuple[Floats, Floats, Ints]:
+    """Per closed component, a gain that the policy earns and one that none exceeds, if each reward may be off by `doubt`.
+
+    Large components are settled apart. So are those that the others' scale, or pace, left too wide.
+    """
+    sizes = np.bincount(component)
+    low, high = np.full(len(sizes), -math.inf), np.full(len(sizes), math.inf)
+    policy = rows.offsets[:-1].astype(np.int64)
+    large = sizes > max(_LARGE, rows.n_states // 16)
+    batches = [np.flatnonzero(~large), *np.flatnonzero(large)[:, None]]
+    while batches:
+        if not len(batch := batches.pop()):
+            continue
+        states = np.flatnonzero(np.isin(component, batch))
+        part, pairs = restricted(rows, states)
+        groups = Groups(np.searchsorted(batch, component[states]))
+        settler = Settler(part, groups, width, device, progress)
+        found = settler.run()
+        least, most, chosen = found.least, found.most, found.policy
+        if doubt.any():
+            advantages = found.backend.download(found.advantages)
+            lower = found.widened(advantages, -1) - doubt[pairs]
+            chosen = segment_argmax(lower, part.offsets)
+            least = lower[chosen]
+            upper = found.widened(advantages, 1) + doubt[pairs]
+            most = np.maximum.reduceat(upper, part.offsets[:-1])
+        better = (groups.least(least) > low[batch])[groups.of_state]
+        policy[states[better]] = pairs[chosen[better]]
+        low[batch], high[batch] = np.fmax(low[batch], groups.least(least)), np.fmin(high[batch], groups.greatest(most))
+        wide = batch[~settler.narrow(found)]
+        if len(wide) < len(batch):
+            batches.append(wide)
+        elif len(wide) > 1 and rows.n_states < _LARGE:
+            batches += np.array_split(wide, 2)
+    return low, high, policy
