@@ -38,8 +38,7 @@ from sojourn.solvers.arithmetic import Arithmetic, Gains
 from sojourn.solvers.arithmetic import Floating as _Floating
 from sojourn.solvers.bias import find_bias
 from sojourn.solvers.gains import best_gains, middle
-from sojourn.solvers.optimum import _OVERFLOW as OVERFLOW
-from sojourn.solvers.optimum import _rounded as rounded_answer
+from sojourn.solvers.optimum import OVERFLOW, rounded_answer
 from sojourn.solvers.potential import Width, bracket, settle
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.verbs import read_tol
