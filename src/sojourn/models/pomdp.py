@@ -81,7 +81,7 @@ class POMDP:
         if mdp.start is None:
             mdp = copy.copy(mdp)
             mdp.__dict__["start"] = mdp.start_weights(np.ones(mdp.n_states))
-        moves = _every_action(mdp)
+        moves = every_action(mdp)
         layout = Layout(mdp.states, moves.offsets, mdp.actions)
         sensor, observations = read_sensor(Z, layout, observations, normalize)
         self.__dict__.update(mdp=mdp, observations=observations, moves=moves, sensor=sensor, outcome_rewards=None)
@@ -106,13 +106,11 @@ class POMDP:
             raise ModelError(f"A reward of {place} is {paid[at]}. Give a finite number.")
         least, most = (extreme.reduceat(paid, cells.starts[:-1]) for extreme in (np.minimum, np.maximum))
         means = np.clip(np.add.reduceat(cells.chance * paid, cells.starts[:-1]), least, most)
-        rows = replace(self.moves, p=self.moves.given, r=np.zeros(self.moves.n_pairs), rewards=means)
-        if np.array_equal(means, np.repeat(means[rows.indptr[:-1]], np.diff(rows.indptr))):
-            rows = rows.with_rewards(means[rows.indptr[:-1]])
+        rows = paying(self.moves, means)
         mdp = MDP.from_draft(Draft(rows, layout), self.mdp.given_gamma, normalize=True, **self.mdp.options())
         mdp.__dict__["start"] = self.start
         varied = frozen(paid) if (least < most).any() else None
-        self.__dict__.update(mdp=mdp, moves=_every_action(mdp), outcome_rewards=varied)
+        self.__dict__.update(mdp=mdp, moves=every_action(mdp), outcome_rewards=varied)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A model never changes. Use model.replace({name}=...) for a changed copy.")
@@ -258,7 +256,15 @@ def _split_rewards(r: Any) -> tuple[Any, Floats | None]:
     return r, None
 
 
-def _every_action(mdp: MDP) -> Rows:
+def paying(rows: Rows, rewards: Floats) -> Rows:
+    """Rows for a draft, with a reward for each entry; or for each pair, if that says as much."""
+    per_pair = np.append(rewards, 0.0)[rows.indptr[:-1]] * (np.diff(rows.indptr) > 0)
+    if np.array_equal(rewards, np.repeat(per_pair, np.diff(rows.indptr))):
+        return replace(rows, p=rows.given, r=per_pair, rewards=None)
+    return replace(rows, p=rows.given, r=np.zeros(rows.n_pairs), rewards=rewards)
+
+
+def every_action(mdp: MDP) -> Rows:
     """The MDP's rows in the order of state and then action. A terminal state's loop stands for all of its actions."""
     rows, width = mdp.rows, len(mdp.actions)
     codes, owner = mdp.layout.action_codes(), rows.pair_states()

@@ -1,0 +1,1 @@
+"""Solvers for decision processes whose state is hidden."""

@@ -1,0 +1,163 @@
+"""The lower bound: a finite-state controller, and for each of its nodes an alpha vector that the node surely earns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sojourn.kernels.arrays import Floats, Ints, gather, owners, segment_argmax
+from sojourn.models.beliefs import Beliefs, Branches
+from sojourn.solvers.pomdp.problem import Growing, Problem
+
+_DENSE_UNKNOWNS = 400  # a controller this small is valued by one linear solve
+_BATCH_ENTRIES = 500_000
+
+
+class LowerBound:
+    """Vector i is at most the reward of `actions[i]` plus the discounted value of `plans[i, observation]`.
+
+    So a policy that always follows the highest vector earns at least that vector's value. Only the active vectors,
+    which are highest at some known belief, are searched; the others are kept while a plan still leads to them.
+    """
+
+    def __init__(self, problem: Problem, expired: Callable[[], bool]) -> None:
+        self._problem, self._dynamics, self._expired = problem, problem.dynamics, expired
+        actions = np.arange(problem.n_actions)
+        plans = np.repeat(actions[:, None], self._dynamics.n_observations, axis=1).astype(np.uint32)
+        blind = self._evaluate(actions, plans, problem.r_low.T / (1 - problem.gamma), 1e-6, 200_000_000)
+        self._vectors, self._actions, self._plans = Growing(blind), Growing(actions), Growing(plans)
+        self._activate(actions)
+
+    @property
+    def n_active(self) -> int:
+        return len(self._active)
+
+    @property
+    def bytes_used(self) -> int:
+        return 2 * self._vectors.values.nbytes + self._plans.values.nbytes + self._columns.nbytes
+
+    def policy(self) -> tuple[Floats, Ints]:
+        """The vectors and their actions."""
+        self._collect()
+        return self._vectors.values, self._actions.values
+
+    def best(self, beliefs: Beliefs) -> tuple[Ints, Floats]:
+        """The highest vector at each belief, and its value."""
+        columns, values = self._dynamics.best(beliefs, self._columns, self.n_active)
+        return self._active.values[columns], values
+
+    def action_of(self, vectors: Ints) -> Ints:
+        return self._actions.values[vectors]
+
+    def vector(self, number: int) -> Floats:
+        return self._vectors.values[number]
+
+    def back_up(self, beliefs: Beliefs, choices: Ints, branches: Branches, least_gain: float) -> None:
+        """Add the best plan for each belief that gains by it. `branches` follow `choices`, which are as pairs."""
+        problem = self._problem
+        owner, actions = np.divmod(choices, problem.n_actions)
+        successors, values = self.best(branches.children)
+        q = beliefs.expect(problem.r_low)[owner, actions]
+        q += problem.gamma * np.add.reduceat(values, branches.families[:-1])
+        top = segment_argmax(q, np.searchsorted(owner, np.arange(beliefs.size + 1)))
+        top = top[q[top] > self.best(beliefs)[1] + least_gain + 4 * problem.roundoff * abs(q[top])]
+        if len(top):
+            plans = self._plan(branches, successors, top)
+            distinct = list({plan.tobytes(): at for at, plan in enumerate(np.c_[actions[top], plans])}.values())
+            actions, plans = actions[top[distinct]], plans[distinct]
+            self._add(self._backed_up(actions, plans, self._vectors.values), actions, plans)
+
+    def _plan(self, branches: Branches, successors: Ints, choices: Ints) -> Ints:
+        """What follows each observation of `choices`. An impossible one is treated as the likeliest."""
+        likeliest = segment_argmax(branches.children.masses(), branches.families)[choices]
+        plans = np.repeat(successors[likeliest, None].astype(np.uint32), self._dynamics.n_observations, axis=1)
+        starts, children = gather(branches.families, choices)
+        plans[owners(starts), branches.observations[children]] = successors[children]
+        return plans
+
+    def _backed_up(self, actions: Ints, plans: Ints, vectors: Floats) -> Floats:
+        problem = self._problem
+        return self._dynamics.back_up(actions, plans, vectors, problem.r_low, problem.gamma, problem.roundoff)
+
+    def _add(self, vectors: Floats, actions: Ints, plans: Ints) -> None:
+        before, after = self.n_active, self.n_active + len(vectors)
+        if after > self._columns.shape[1]:
+            self._activate(self._active.values, len(vectors))
+        self._columns[:, before:after] = vectors.T
+        self._active.add(np.arange(len(self._vectors), len(self._vectors) + len(vectors)))
+        self._vectors.add(vectors)
+        self._actions.add(actions)
+        self._plans.add(plans)
+
+    def _activate(self, active: Ints, spare: int = 0) -> None:
+        self._active = Growing(active)
+        self._columns = np.empty((self._problem.n_states, (3 * len(active) // 2 + spare + 8) | 8))
+        self._columns[:, : len(active)] = self._vectors.values[active].T
+
+    def prune(self, beliefs: Beliefs) -> Ints:
+        """Leave active only the vectors that are highest at one of `beliefs`. Returns the first such belief of each."""
+        active, witnesses = np.unique(self.best(beliefs)[0], return_index=True)
+        self._active = Growing(active)
+        self._collect()
+        self._activate(self._active.values)
+        return witnesses
+
+    def _collect(self) -> None:
+        """Forget the vectors that no plan of an active one leads to."""
+        plans, needed = self._plans.values, np.zeros(len(self._vectors), dtype=bool)
+        frontier = self._active.values
+        while len(frontier):
+            needed[frontier] = True
+            reached = plans[frontier].ravel()
+            frontier = np.unique(reached[~needed[reached]])
+        if needed.mean() < 0.9:
+            renumbered = np.cumsum(needed) - 1
+            self._active = Growing(renumbered[self._active.values])
+            self._plans = Growing(renumbered[plans[needed]].astype(np.uint32))
+            self._vectors, self._actions = Growing(self._vectors.values[needed]), Growing(self._actions.values[needed])
+
+    def close(self, witnesses: Beliefs, precision: float, steps: int) -> None:
+        """Policy iteration: let each active vector's plan lead to active ones only, and add that controller's values.
+
+        A backup looks one step further ahead, whereas this follows every cycle to its end.
+        """
+        active = self._active.values
+        actions, plans = self._actions.values[active], []
+        for batch in self._dynamics.batches(witnesses, _BATCH_ENTRIES):
+            chosen = np.arange(batch.size)
+            branches = self._dynamics.branch(batch, chosen, actions[sum(map(len, plans)) + chosen])
+            successors = self._dynamics.best(branches.children, self._columns, self.n_active)[0]
+            plans.append(self._plan(branches, successors, chosen))
+            if self._expired():
+                return
+        closed = np.concatenate(plans)
+        vectors = self._evaluate(actions, closed, self._vectors.values[active], precision, steps)
+        self._add(vectors, actions, closed + np.uint32(len(self._vectors)))
+
+    def _evaluate(self, actions: Ints, plans: Ints, guess: Floats, precision: float, steps: int) -> Floats:
+        """Vectors that a closed controller surely earns. They are within `precision` of its value if `steps` allow."""
+        problem = self._problem
+        vectors = self._solve(actions, plans) if guess.size <= _DENSE_UNKNOWNS else np.ascontiguousarray(guess)
+        limit = problem.effort.steps + steps
+        while True:
+            following = self._backed_up(actions, plans, vectors)
+            change = following - vectors
+            least = change.min()
+            settled = change.max() - least <= precision * (1 - problem.gamma) or guess.size <= _DENSE_UNKNOWNS
+            if settled or problem.effort.steps > limit or self._expired():
+                break
+            vectors = following
+        shift = least / (1 - problem.gamma)
+        shift -= 2 * problem.roundoff * abs(shift) / (1 - problem.gamma)
+        return np.nextafter(vectors + shift, -np.inf) if shift else vectors
+
+    def _solve(self, actions: Ints, plans: Ints) -> Floats:
+        problem, model = self._problem, self._problem.model
+        cells, n = model.outcomes(), problem.n_states
+        chances = np.repeat(model.moves.p, np.diff(cells.starts)) * cells.chance
+        node, cell = np.nonzero(actions[:, None] == cells.action)
+        system = np.eye(len(actions) * n)
+        columns = plans[node, cells.observation[cell]] * n + cells.next_state[cell]
+        np.subtract.at(system, (node * n + cells.state[cell], columns), problem.gamma * chances[cell])
+        return np.linalg.solve(system, problem.r_low.T[actions].ravel()).reshape(len(actions), n)
