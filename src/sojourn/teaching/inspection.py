@@ -78,7 +78,8 @@ def _changed(model: Model, r: Any, gamma: Any, options: dict[str, Any], found: F
 
 
 def _read_arrays(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Reading:
-    states = found.attempt("labels", lambda: drafts.optional_labels(options.pop("states", None)))
+    given_states = options.pop("states", None)
+    states = found.attempt("labels", lambda: drafts.optional_labels(given_states))
     actions = found.attempt("labels", lambda: drafts.optional_labels(options.pop("actions", None), "action"))
     form = found.attempt("shape", partial(_reader_for, P, r, options.pop("offsets", None)))
     draft = form and _read_moves(form[0], states, actions, found)
@@ -86,6 +87,8 @@ def _read_arrays(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Fin
         _inspect_loosely(P, r, states, options, found)
         return Reading()
     read, pays = form
+    if given_states is not None and draft.layout.states != states:
+        _by_position(given_states, len(draft.layout.states), options)
     settings = _settings(draft.layout.states, options, found)
     if r is not None:
         scalar = np.isscalar(r)  # one reward for all states passes over the terminal ones
@@ -101,6 +104,16 @@ def _read_arrays(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Fin
     if model is None or found:
         return Reading()
     return Reading(model, _reward_sums(P, r, model))
+
+
+def _by_position(labels: Any, count: int, options: dict[str, Any]) -> None:
+    """The labels were refused. Options that use them would only repeat that fault."""
+    chosen = options.pop("terminal", [])
+    chosen = chosen if isinstance(chosen, list | tuple | set) else [chosen]
+    usable = labels[:count] if isinstance(labels, list | tuple) else ()
+    options["terminal"] = [at for at, label in enumerate(usable) if any(label == each for each in chosen)]
+    for name in ("start", "sets"):
+        options.pop(name, None)
 
 
 def _settings(states: Labels, options: dict[str, Any], found: Findings) -> dict[str, Any]:
