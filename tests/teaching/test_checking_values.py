@@ -65,14 +65,14 @@ def test_mistakes_in_a_decision_process():
     rng = np.random.default_rng(3)
     P, r = rng.dirichlet(np.ones(5), (5, 3)), rng.normal(2, 3, (5, 3))
     for code, values in [
-        ("transposed_values", swept(P.transpose(2, 1, 0), r, 0.5, 200)),
-        ("gamma_on_reward", swept(P, 0.5 * r, 0.5, 200)),
-        ("wrong_sense", swept(P, r, 0.5, 200, np.min)),
-        ("uniform_policy", swept(P, r, 0.5, 200, np.mean)),
-        ("other_policy", solved(P[:, 0], r[:, 0], 0.5)),
-        ("stopped_early", swept(P, r, 0.5, 4)),
+        ("transposed_values", swept(P.transpose(2, 1, 0), r, 0.7, 200)),
+        ("gamma_on_reward", swept(P, 0.7 * r, 0.7, 200)),
+        ("wrong_sense", swept(P, r, 0.7, 200, np.min)),
+        ("uniform_policy", swept(P, r, 0.7, 200, np.mean)),
+        ("other_policy", solved(P[:, 0], r[:, 0], 0.7)),
+        ("stopped_early", swept(P, r, 0.7, 4)),
     ]:
-        assert named(sj.check(P, r, 0.5, values.round(4))) == [code]
+        assert named(sj.check(P, r, 0.7, values.round(4))) == [code]
 
 
 def test_transition_rewards_summed_unweighted_even_where_a_move_is_impossible():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ OPTIONS = (
 
 _LIKE_A_RATE = 0.1
 
+ValuesFor = Callable[[Model], Any]
+
 
 def check(
     P: Any, r: Any = None, gamma: Any = None, values: Any = None, *, tol: float | None = None, **options: Any
@@ -49,6 +52,13 @@ def check(
     """
     for name in options.keys() - set(OPTIONS):
         raise TypeError(f"check() got an unexpected keyword argument {name!r}")
+    return check_with(P, r, gamma, None if values is None else lambda _: values, tol, options)
+
+
+def check_with(
+    P: Any, r: Any, gamma: Any, values: ValuesFor | None, tol: float | None, options: dict[str, Any]
+) -> Report:
+    """`check`, for values that can be read only once the model's labels are known."""
     found = Findings()
     reading = read_anything(P, r, gamma, {name: each for name, each in options.items() if each is not None}, found)
     model = None if found else reading.model
@@ -100,12 +110,14 @@ def _finite_states(model: Model) -> Any:
         return np.isfinite(solve(model).values)
 
 
-def _check_values(reading: Reading, values: Any, tol: float | None, found: Findings) -> tuple[LabelledVector, float]:
+def _check_values(
+    reading: Reading, values: ValuesFor, tol: float | None, found: Findings
+) -> tuple[LabelledVector, float]:
     model = reading.model
     if not isinstance(model, Model):
         raise ModelError(f"A {type(model).__name__} has a value per belief, not per state. Leave values out.")
     bellman = Operator(model)
-    given = read_values(model, values(model) if callable(values) else values)
+    given = read_values(model, values(model))
     v = bellman.sign * given
     best = np.maximum.reduceat(q_values(bellman.rows, bellman.gamma, v), bellman.rows.offsets[:-1])
     residuals = LabelledVector(bellman.sign * differences(best, v) + 0.0, model.states, "residual")

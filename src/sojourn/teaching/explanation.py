@@ -74,6 +74,15 @@ def explain(
     return Explanation(solution.states[position], solution[state], solution.error_bound, *forms)
 
 
+def _abridged(p: Array, amounts: Array) -> tuple[Ints, list[tuple[Any, Any]]]:
+    """The outcomes to show: all, or else the likeliest, with the probability and mean amount of the rest."""
+    if len(p) <= _MOST_SHOWN:
+        return np.arange(len(p)), []
+    shown, rest = np.split(np.argsort(-p.astype(float), kind="stable"), [_MOST_SHOWN - 1])
+    with np.errstate(invalid="ignore"):
+        return shown, [(p[rest].sum(), (p[rest] * amounts[rest]).sum() / p[rest].sum())]
+
+
 class _Lookahead:
     """The numbers one step ahead of a state. `pair` counts within that state."""
 
@@ -112,19 +121,21 @@ class _Lookahead:
         return self.chosen + [pair for pair in order if pair not in chosen]
 
     def successors(self, pair: int) -> tuple[Ints, Array]:
-        """Distinct next states and their probabilities; the likeliest first, if not all can be shown."""
+        """Distinct next states and their probabilities."""
         span = slice(self.rows.indptr[pair], self.rows.indptr[pair + 1])
         states, inverse = np.unique(self.rows.indices[span], return_inverse=True)
         p = np.zeros(len(states), dtype=self.rows.p.dtype)
         np.add.at(p, inverse, self.rows.p[span])
-        order = slice(None) if len(states) <= _MOST_SHOWN else np.argsort(-p.astype(float), kind="stable")
-        return states[order], p[order]
+        return states, p
 
     def outcomes(self, pair: int) -> list[tuple[Any, Any]]:
         """Each outcome's probability and reward, where the reward depends on it."""
         span = slice(self.rows.indptr[pair], self.rows.indptr[pair + 1])
-        paid = self.rows.entry_rewards()[span].tolist()
-        return list(zip(self.rows.p[span].tolist(), paid, strict=True)) if len(set(paid)) > 1 else []
+        p, paid = self.rows.p[span], self.rows.entry_rewards()[span]
+        if (paid == paid[0]).all():
+            return []
+        shown, rest = _abridged(p, paid)
+        return [*zip(p[shown], paid[shown], strict=True), *rest]
 
 
 class _Writer:
@@ -225,19 +236,18 @@ class _Writer:
         """The next states of one pair, and its equation in symbols and then in numbers."""
         page, look, values = self.page, self.look, self.solution.values
         states, p = look.successors(pair)
-        shown = len(states) if len(states) <= _MOST_SHOWN else _MOST_SHOWN - 1
-        terms = [(self._named(at), self._symbol(at), p[k], values[at]) for k, at in enumerate(states[:shown].tolist())]
-        if shown < len(states):
-            share = p[shown:].sum()
-            with np.errstate(invalid="ignore"):
-                mean = (p[shown:] * values[states[shown:]]).sum() / share
-            terms.append((f"{len(states) - shown:,} others, on average", page.symbol("others", ""), share, mean))
+        shown, rest = _abridged(p, values[states])
+        terms = [
+            (self._named(at), self._symbol(at), chance, values[at])
+            for at, chance in zip(states[shown].tolist(), p[shown], strict=True)
+        ]
+        others = f"{len(states) - len(shown):,} others, on average", page.symbol("others", "")
+        terms += [(*others, share, mean) for share, mean in rest]
         lines = [(label, digits(chance, most=6), self._cell(value)) for label, _, chance, value in terms]
         page.table(("next state", "probability", "value"), lines)
         reward = page.number(look.rows.r[pair])
         if outcomes := look.outcomes(pair):
-            weighted = [self._product(chance, page.number(paid)) for chance, paid in outcomes[:_MOST_SHOWN]]
-            weighted += [page.formula(r"\cdots")] * (len(outcomes) > _MOST_SHOWN)
+            weighted = [self._product(chance, page.number(paid)) for chance, paid in outcomes]
             page.equation(f"r({arguments})", " + ".join(weighted), reward)
         symbols = " + ".join(f"{page.number(chance)}{page.formula(_THIN)}v({each})" for _, each, chance, _ in terms)
         numbers = " + ".join(self._product(chance, self._value(value)) for _, _, chance, value in terms)

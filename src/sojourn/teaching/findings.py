@@ -25,7 +25,8 @@ class Finding:
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        return f"{self.severity} [{self.code}]: {self.message}"
+        message = self.message if self.message.isprintable() else repr(self.message)  # it may quote a user's text
+        return f"{self.severity} [{self.code}]: {message}"
 
 
 class Findings(list[Finding]):

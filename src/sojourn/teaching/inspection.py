@@ -18,12 +18,12 @@ from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
 from sojourn.models.matrices import Matrix, is_frame, is_keyed, is_sparse, read_matrix
 from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers
+from sojourn.models.pomdp import POMDP
 from sojourn.models.transitions import column_named, from_nested, read_transitions
 from sojourn.models.validation import Draft, validate
 from sojourn.teaching.findings import Finding, Findings
 
 _MOST_CELLS = 100  # unreadable ones that are reported
-_STAND_IN_GAMMA = 0.5
 
 # (r, states, actions) -> a draft; without rewards of its own if r is None
 Reader = Callable[[Any, Any, Any], Draft]
@@ -45,29 +45,20 @@ def read_anything(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Fi
         P, gamma = _read_file(P, gamma, options, found), None
         if P is None:
             return Reading()
-    if isinstance(P, Model):
+    if isinstance(P, Model | POMDP):
         return Reading(_changed(P, r, gamma, options, found))
-    if hasattr(P, "observations"):  # a POMDP, which was validated when it was built
-        return Reading(P)
     return _read_arrays(P, r, gamma, options, found)
 
 
 def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
-    """Takes the options that belong to `load`. If a setting is refused, the file is read once more without it."""
+    """Takes the options that belong to `load`."""
     from sojourn.io.files import load
 
     settings = {name: options.pop(name) for name in ("reward", "terminal", "sense", "normalize") if name in options}
-    before = len(found)
-    model = found.attempt("file", lambda: load(path, gamma=gamma, **settings))
-    if model is None and found[before:] and found[-1].code == "file" and os.path.isfile(path):
-        again = Findings()
-        again.attempt("file", lambda: load(path, gamma=_STAND_IN_GAMMA, **settings))
-        for finding in again:
-            found.add(finding)
-    return model
+    return found.attempt("file", lambda: load(path, gamma=gamma, **settings))
 
 
-def _changed(model: Model, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Model | None:
+def _changed(model: Model | POMDP, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
     for name in options.keys() & {"states", "actions", "offsets", "reward"}:
         found.add(Finding("option", f"{name}= does not apply to a model that is already built. Leave it out."))
         del options[name]
@@ -111,7 +102,7 @@ def _by_position(labels: Any, count: int, options: dict[str, Any]) -> None:
     chosen = options.pop("terminal", [])
     chosen = chosen if isinstance(chosen, list | tuple | set) else [chosen]
     usable = labels[:count] if isinstance(labels, list | tuple) else ()
-    options["terminal"] = [at for at, label in enumerate(usable) if any(label == each for each in chosen)]
+    options["terminal"] = [at for at, label in enumerate(usable) if repr(label) in set(map(repr, chosen))]
     for name in ("start", "sets"):
         options.pop(name, None)
 
@@ -119,7 +110,7 @@ def _by_position(labels: Any, count: int, options: dict[str, Any]) -> None:
 def _settings(states: Labels, options: dict[str, Any], found: Findings) -> dict[str, Any]:
     """Takes the options on which the other faults depend, leaving out whatever is wrong with them."""
     sense = options.pop("sense", "max")
-    if sense not in ("max", "min"):
+    if not isinstance(sense, str) or sense not in ("max", "min"):
         options["sense"], sense = sense, "max"  # for the constructor to refuse
     return {
         "terminal": _terminal(states, options.pop("terminal", None), options.get("sets"), found),

@@ -17,11 +17,13 @@ from sojourn.models.results import LabelledVector
 
 
 def read_values(model: Model, values: Any) -> Floats:
-    """A new vector from a sequence, a mapping, a Series, a result, or a frame with a column of values.
+    """A new vector from a sequence, a mapping, a Series, a result, a function, or a frame with a column of values.
 
     Values given by label may leave out the terminal states.
     """
     states = model.states
+    if callable(values):
+        values = [values(state) for state in states]
     if is_frame(values):
         values = _from_frame(values)
     if isinstance(values, LabelledVector):

@@ -1,0 +1,50 @@
+"""`sojourn check`."""
+
+from typing import Annotated
+
+import typer
+
+from sojourn.cli import options
+
+
+def command(
+    model: options.ModelFile,
+    values: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Values to check: a table, JSON or YAML, by state or in order.")
+    ] = None,
+    gamma: options.Gamma = None,
+    reward: options.Reward = None,
+    terminal: options.Terminal = None,
+    sense: options.Sense = None,
+    normalize: options.Normalize = False,
+    tol: Annotated[
+        float | None, typer.Option(help="The largest error allowed in the values. [default: their last digit]")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 on warnings too.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Report every fault of a model, and of someone's values for it.
+
+    The exit status is 0 if all is right, 1 if the model or the values are wrong, and 2 if the check could not be run.
+    """
+    from sojourn.cli.inputs import read_values_file
+    from sojourn.errors import ModelError
+    from sojourn.io.results import json_text
+    from sojourn.io.settings import given_gamma
+    from sojourn.io.text import existing
+    from sojourn.solvers.verbs import read_tol
+    from sojourn.teaching.checking import check_with
+
+    if model == values == "-":
+        raise ModelError("Standard input can hold the model or the values, not both. Give a file for one.")
+    if tol is not None and values is None:
+        raise ModelError("--tol applies only to --values. Give those, or leave it out.")
+    for path in (model, values):
+        if path is not None and path != "-":
+            existing(path)
+    settings = {"reward": reward, "terminal": terminal, "sense": sense, "normalize": normalize}
+    values_for = None if values is None else lambda loaded: read_values_file(values, loaded)
+    report = check_with(model, None, given_gamma(gamma), values_for, read_tol(tol), settings)
+    print(json_text(report.to_dict()) if as_json else report)
+    if not report.ok or (strict and report.findings):
+        raise typer.Exit(1)
