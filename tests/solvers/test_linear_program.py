@@ -66,7 +66,7 @@ def test_limits_are_refusals_that_name_the_way_on(monkeypatch):
     n = linear_program.MOST_STATES + 1
     with pytest.raises(sj.AccuracyError, match=r"takes up to 100,000 states.*method='auto'"):
         program_values(sj.MRP(sparse.eye_array(n), np.ones(n), 0.5).rows, 0.5)
-    monkeypatch.setattr(linear_program, "TIME_LIMIT", 0.0)
+    monkeypatch.setattr(linear_program, "TIME_LIMIT", 1e-9)
     rng = np.random.default_rng(0)
     model = sj.MDP(rng.dirichlet(np.ones(30), (30, 3)), rng.random((30, 3)), 0.9)
     with pytest.raises(sj.AccuracyError, match=r"did not finish.*method='auto'"):

@@ -31,22 +31,36 @@ def read_values_file(path: str, model: Model) -> Any:
 
     table = open_table(path, lambda cells: any(cell.strip().casefold() in _VALUE_HEADERS for cell in cells))
     names, headers = list(table.headers), list(table.headers.values())
-    first_row = [spelled_number(header) for header in headers]
-    if table.frame.height == 0 and None not in first_row:
-        return first_row
+    if table.frame.height == 0:
+        return [_number(header, path) for header in headers]
+    if (
+        table.frame.height == 1
+        and len(names) > 1
+        and all(each in model.states for each in _labels(headers, model.states))
+    ):
+        return _by_label(headers, [table.number(name, 0) for name in names], model.states, path)
+    return _value_column(table, model)
+
+
+def _value_column(table: Table, model: Model) -> Any:
+    """The column called value, or else the last of one or two; by state if another column names the states."""
+    names, headers = list(table.headers), list(table.headers.values())
     column = next((name for name in names if name.casefold() in _VALUE_HEADERS), names[-1] if len(names) < 3 else None)
     if column is None:
         raise ModelError(
             f"{table.name} has the columns {listing(names, len(names))}. Name two of them state and value."
         )
     # A header that is a number is the first value, unless the rows below it are already enough.
-    headless = first_row[-1] is not None and headers[0] != "" and table.frame.height < model.n_states
-    values = first_row[-1:] * headless + table.numbers(column, exact=True).tolist()
+    first = spelled_number(table.headers[column])
+    headless = first is not None and headers[0] != "" and table.frame.height < model.n_states
+    values = [first] * headless + table.numbers(column, exact=True).tolist()
     key = _column(table, "state") or names[0]
     if key == column:
         return values
-    keys = headers[:1] * headless + table.frame[key].to_list()
-    return _by_label(keys, values, model.states, path)
+    keys = [table.headers[key]] * headless + table.frame[key].to_list()
+    if 0 not in model.states and "0" not in model.states and keys == list(map(str, range(model.n_states))):
+        return values  # row numbers, as pandas writes them
+    return _by_label(keys, values, model.states, table.name)
 
 
 def read_policy_option(given: str, model: Model) -> Any:

@@ -15,7 +15,7 @@ from sojourn.solvers.arithmetic import Undecided
 
 MOST_STATES = 100_000
 MOST_TRANSITIONS = 5_000_000
-TIME_LIMIT = 120.0  # seconds; HiGHS cannot be interrupted
+TIME_LIMIT = 60.0  # seconds; HiGHS cannot be interrupted
 
 _LOWEST_REWARD = -1e15  # after scaling; HiGHS refuses numbers that it takes for infinite
 _ADVICE = "Use method='auto'."

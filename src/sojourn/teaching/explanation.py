@@ -13,12 +13,14 @@ from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Ints, segment_sums
 from sojourn.models.finite import MDP, Model
 from sojourn.models.numbers import as_typed
+from sojourn.models.policies import require_model
 from sojourn.models.rationals import fractions_of, rational_rows
 from sojourn.models.results import bound_text, digits
 from sojourn.models.rows import Rows
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate, solve
 from sojourn.teaching.documents import Latex, Markdown, Text
+from sojourn.teaching.operator import largest_finite
 
 _MOST_SHOWN = 8  # next states of an action, and actions of a state
 _THIN = r"\,"  # the space between factors
@@ -62,16 +64,28 @@ def explain(
             raise ModelError("A solution is explained as it is. For policy, tol or exact, give its model instead.")
         if type(model) is not Solution:
             raise ModelError("An iterate does not solve the Bellman equation. Give its model instead.")
-        solution = model
-    else:
-        if isinstance(model, Model):
-            model.states.index(state)  # before the solve, which may be long
-        solution = solve(model, tol, exact=exact) if policy is None else evaluate(model, policy, tol, exact=exact)
-    position = solution.states.index(state)
-    lookahead = _Lookahead(solution, position)
-    optimal = policy is None and (solution is not model or lookahead.is_greedy())
+        return explain_solution(model, model.states.index(state), _is_optimal(model))
+    position = require_model(model).states.index(state)
+    solution = solve(model, tol, exact=exact) if policy is None else evaluate(model, policy, tol, exact=exact)
+    return explain_solution(solution, position, optimal=policy is None)
+
+
+def explain_solution(solution: Solution, position: int, optimal: bool) -> Explanation:
+    """`optimal` says whether the values are the best ones or those of a given policy."""
+    state, lookahead = solution.states[position], _Lookahead(solution, position)
     forms = (_Writer(page, lookahead, optimal).write() for page in (Text(), Markdown(), Latex()))
-    return Explanation(solution.states[position], solution[state], solution.error_bound, *forms)
+    return Explanation(state, solution[state], solution.error_bound, *forms)
+
+
+def _is_optimal(solution: Solution) -> bool:
+    """A solution does not say whether `solve` or `evaluate` made it, but no action improves on the former's."""
+    model = solution.model
+    if not isinstance(model, MDP) or not solution.choices.deterministic:
+        return not isinstance(model, MDP)
+    sign = 1 if model.sense == "max" else -1
+    q, v = sign * solution.q.astype(float), sign * solution.values.astype(float)
+    margin = 2 * solution.error_bound + 8 * model.rows.roundoff * largest_finite(v)
+    return not (q > np.repeat(v + margin, np.diff(model.offsets))).any()
 
 
 def _abridged(p: Array, amounts: Array) -> tuple[Ints, list[tuple[Any, Any]]]:
@@ -102,16 +116,6 @@ class _Lookahead:
         weights = fractions_of(choices.weights[own], True) if exact else choices.weights[own].astype(float)
         self.chosen: list[int] = (choices.pairs[own] - pairs[0]).tolist()
         self.shares = weights / weights.sum()
-
-    def is_greedy(self) -> bool:
-        """Whether a solution that was handed in is optimal, as opposed to the value of some other policy."""
-        solution, model = self.solution, self.model
-        if not isinstance(model, MDP) or not solution.choices.deterministic:
-            return not isinstance(model, MDP)
-        sign = 1 if model.sense == "max" else -1
-        q, v = sign * solution.q.astype(float), sign * solution.values.astype(float)
-        margin = 2 * solution.error_bound + 8 * model.rows.roundoff * abs(v[np.isfinite(v)]).max(initial=0.0)
-        return not (q > np.repeat(v + margin, np.diff(model.offsets))).any()
 
     def ranked(self) -> list[int]:
         """The chosen actions, and then the others from best to worst."""

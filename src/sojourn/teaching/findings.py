@@ -47,7 +47,9 @@ class Findings(list[Finding]):
                 self.add(Finding(code, str(invalid)))
         except (SojournError, OSError) as error:
             self.add(Finding(code, str(error)))
-        except (TypeError, ValueError, LookupError) as error:  # an object of no kind that a reader expects
+        except MemoryError:
+            raise
+        except Exception as error:  # a foreign object may raise anything, and `check` promises not to
             self.add(Finding(code, f"The input could not be read: {error}"))
         return None
 

@@ -14,28 +14,32 @@ def command(
     terminal: options.Terminal = None,
     sense: options.Sense = None,
     normalize: options.Normalize = False,
+    average: Annotated[bool, typer.Option("--average", help="Find the long-run reward per step.")] = False,
+    horizon: Annotated[int | None, typer.Option(metavar="N", min=0, help="Count only the next N steps.")] = None,
+    history: Annotated[bool, typer.Option("--history", help="With --horizon: every step, not just the first.")] = False,
+    policy: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Value the policy in this file, or 'uniform', not the best one.")
+    ] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Give fractions, reading 0.55 as 11/20.")] = False,
+    explain: Annotated[
+        str | None, typer.Option(metavar="STATE", help="Derive this state's Bellman equation; -o takes .md or .tex.")
+    ] = None,
     tol: options.Tol = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For a POMDP: stop with the bounds reached by then.")
+    ] = None,
     method: Annotated[str, typer.Option(help="A textbook method, such as value_iteration.")] = "auto",
     device: options.Device = "auto",
     as_json: options.Json = False,
     output: options.Output = None,
 ) -> None:
     """Find each state's value and best action, with a proven error bound."""
-    from sojourn.cli.output import show
+    from sojourn.cli.solving import Request, answer
     from sojourn.io.files import load
-    from sojourn.models.policies import Policy
-    from sojourn.models.results import bound_text
-    from sojourn.solvers.verbs import solve
 
-    solution = solve(load(model, gamma, reward, terminal, sense, normalize), tol, method, device)
-    policy = solution.policy.to_list() if isinstance(solution.policy, Policy) else None
-    columns = {"state": solution.states, "value": solution.values} | ({"action": policy} if policy else {})
-    record = {
-        "states": solution.states,
-        "values": solution.values,
-        "policy": policy,
-        "error_bound": solution.error_bound,
-        "method": solution.method,
-    }
-    summary = f"Every value is within {bound_text(solution.error_bound)} of the true one."
-    show(columns, record, summary, as_json, output, solution.error_bound)
+    request = Request(
+        gamma=gamma, average=average, horizon=horizon, history=history, policy=policy, exact=exact, explain=explain,
+        tol=tol, time_limit=time_limit, method=method, device=device,
+    )  # fmt: skip
+    request.check(output)
+    answer(load(model, gamma, reward, terminal, sense, normalize), request, as_json, output)
