@@ -1,0 +1,177 @@
+"""Confidence intervals for values and mean rewards: the wider of a floored delta method and a clustered one."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from sojourn.estimation.influence import Visits
+from sojourn.estimation.log import Log
+from sojourn.graph.reach import Graph
+from sojourn.kernels import logs
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask
+from sojourn.models.finite import Model
+
+_BLOCK_CELLS = 1_000_000  # in one block of transposed solves
+
+
+def ratio(top: Array, bottom: Array) -> Floats:
+    """0 where `bottom` is."""
+    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)
+
+
+def unit_of(*sizes: Array) -> float:
+    """A power of two near the largest size: in this unit, fourth powers neither overflow nor vanish."""
+    largest = max(float(abs(each).max(initial=0.0)) for each in sizes)
+    return math.ldexp(1.0, min(max(math.frexp(largest)[1], -1000), 1000))
+
+
+def reward_size(log: Log) -> Floats:
+    """The extremes of the rewards that are used."""
+    used = log.move[: len(log.reward)] >= 0
+    return np.array([log.reward.min(where=used, initial=0.0), log.reward.max(where=used, initial=0.0)])
+
+
+def _margins(variance: Floats, third: Floats, quantile: float) -> Floats:
+    """How far an interval reaches below and above its estimate. It is stretched on the side of the skew."""
+    error = np.sqrt(variance)
+    stretch = ratio(third, variance * error) * (2 * quantile**2 + 1) / 6
+    return error * (quantile + np.maximum([-stretch, stretch], 0))
+
+
+class Residuals:
+    """Sums of d = reward + ahead[move] - centre[pair] over the transitions of each row of a model, in `unit`s."""
+
+    def __init__(self, log: Log, centre: Floats, ahead: Floats, level: float) -> None:
+        self.log, self._level = log, level
+        self.count = log.pair_tally.count
+        self.unit = unit_of(centre, ahead, reward_size(log))
+        self._centre = centre / self.unit
+        self._terms = log.pair, ahead - centre[log.pair], ratio(self.count, log.pair_tally.mass) / self.unit
+        parts = log.over_ids(logs.residual_powers, log.reward, log.weight, log.repeats, *self._terms, size=len(centre))
+        self._sum, self.squares, self.cubes, self._fourths, self.id_squares, self.id_cubes = sum(parts).T
+
+    @cached_property
+    def floored(self) -> Floats:
+        """The unbiased sum of squares plus one pseudo-observation, which keeps a thin state from looking certain."""
+        here, there = self._neighbours()
+
+        def near(terms: Floats) -> Floats:
+            return np.bincount(here, terms, len(self.count))
+
+        gap = self._centre[there] - self._centre[here]
+        spread = self.squares[there] + 2 * gap * self._sum[there] + gap**2 * self.count[there]
+        local = ratio(near(spread), near(self.count[there]))
+        surprise = ratio(near(self._fourths[there]), near(self.squares[there]))
+        overall = self.squares.sum() / max(self.count.sum(), 1)
+        return self.count / np.maximum(self.count - 1, 1) * self.squares + np.maximum(local, surprise).clip(overall)
+
+    def _neighbours(self) -> tuple[Ints, Ints]:
+        """The pattern of C + C' + I. With actions, the neighbours of a pair take the same action."""
+        from scipy import sparse
+
+        log, n = self.log, len(self.count)
+        wanted = log.target * log.n_actions + log.action
+        found = np.searchsorted(log.pair_keys, wanted).clip(max=n - 1)
+        seen = log.pair_keys[found] == wanted
+        moves = sparse.csr_array((np.ones(seen.sum(), dtype=bool), (log.pair[seen], found[seen])), shape=(n, n))
+        return (moves + moves.T + sparse.eye_array(n, dtype=bool)).nonzero()
+
+    def influence_powers(self, influence: Floats) -> Floats:
+        """The sums over ids of psi^2, psi^3 and psi^4, for each column."""
+        log, width = self.log, influence.shape[1]
+        if log.n_ids < 2:
+            return np.zeros((3, width))
+        arguments = log.reward, log.weight, *self._terms, np.ascontiguousarray(influence)
+        return sum(log.over_ids(logs.influence_powers, *arguments, size=len(influence), width=1 + width // 4))
+
+    def margins(self, variance: Floats, third: Floats, id_squares: Floats, id_cubes: Floats) -> Floats:
+        """The outermost of the floored and the clustered margins, in the units of the rewards."""
+        p, ids = (1 + self._level) / 2, self.log.n_ids
+        margins = _margins(variance, third, special.ndtri(p))
+        if ids >= 2:
+            clustered = _margins(id_squares, id_cubes, special.stdtrit(ids - 1, p)) * math.sqrt(ids / (ids - 1))
+            margins = np.maximum(margins, clustered)
+        return margins * self.unit
+
+
+def reward_limits(log: Log, level: float) -> tuple[Floats, Floats]:
+    """The interval of each row's mean reward: that of its value with gamma 0."""
+    r = log.pair_tally.reward
+    if log.known_rewards or not len(log.reward):
+        return r, r
+    d = Residuals(log, r, np.zeros(len(log.keys)), level)
+    m = ratio(np.ones(len(r)), d.count)
+    below, above = d.margins(m**2 * d.floored, m**3 * d.cubes, m**2 * d.id_squares, m**3 * d.id_cubes)
+    return r - below, r + above
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate and its confidence limits."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+class ValueIntervals:
+    """The intervals of a fitted reward process, each computed when it is first asked for."""
+
+    def __init__(self, log: Log, model: Model, values: Floats, level: float) -> None:
+        assert model.gamma is not None
+        self._log, self._model, self._gamma, self._level = log, model, model.gamma, level
+        self.values = values
+        self._limits = np.full((2, len(values)), np.nan)
+        self.dominated = np.zeros(len(values), dtype=bool)  # by a few ids, among the states computed so far
+
+    @cached_property
+    def endless(self) -> Mask:
+        """With no discount, the states that may never reach a terminal one. They have no interval."""
+        if self._gamma < 1:
+            return np.zeros(len(self.values), dtype=bool)
+        graph = Graph(self._model.rows)
+        return graph.reaching(~graph.reaching(self._log.terminal))
+
+    @cached_property
+    def _residuals(self) -> Residuals:
+        log, values = self._log.keeping(~self.endless[self._log.source]), np.where(self.endless, 0, self.values)
+        return Residuals(log, values, self._gamma * values[log.target], self._level)
+
+    @cached_property
+    def _visits(self) -> Visits:
+        return Visits(self._model.rows, self._gamma, ~(self.endless | self._log.terminal))
+
+    def _margins(self, starts: Floats) -> tuple[Floats, Mask]:
+        d = self._residuals
+        m = ratio(self._visits.from_starts(starts), d.count[:, None])
+        squared = m * m
+        id_squares, id_cubes, id_fourths = d.influence_powers(m)
+        dominated = (id_squares**2 < 10 * id_fourths) & (id_squares > 2 * (d.squares @ squared))
+        return d.margins(d.floored @ squared, d.cubes @ (squared * m), id_squares, id_cubes), dominated
+
+    def limits(self, positions: Ints) -> Floats:
+        """The lower limits of these states, and their upper ones."""
+        new = positions[np.isnan(self._limits[0, positions])]
+        self._limits[:, new[self.endless[new]]] = [[-math.inf], [math.inf]]
+        new = new[~self.endless[new]]
+        width = max(_BLOCK_CELLS // len(self.values), 1)
+        for first in range(0, len(new), width):
+            block = new[first : first + width]
+            starts = np.zeros((len(self.values), len(block)))
+            starts[block, np.arange(len(block))] = 1
+            (below, above), self.dominated[block] = self._margins(starts)
+            self._limits[:, block] = self.values[block] - below, self.values[block] + above
+        return self._limits[:, positions]
+
+    def of_cohort(self, weights: Floats) -> Interval:
+        with np.errstate(invalid="ignore"):
+            value = float(weights[weights > 0] @ self.values[weights > 0])
+        if weights[self.endless].any():
+            return Interval(value, -math.inf, math.inf)
+        below, above = self._margins(weights[:, None])[0][:, 0].tolist()
+        return Interval(value, value - below, value + above)

@@ -1,0 +1,191 @@
+"""A checked log in the form that every statistic reads, and the model that it implies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.backends.parts import Parts
+from sojourn.graph.reach import Graph
+from sojourn.kernels import logs
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask, index_type, starts_of
+from sojourn.kernels.jit import Kernel
+from sojourn.kernels.threads import thread_count
+from sojourn.models.finite import MDP, MRP
+from sojourn.models.labels import Labels
+from sojourn.models.rows import Rows
+from sojourn.models.transitions import Transitions
+
+_steps_run: Counter[Kernel] = Counter()
+
+
+def form_of(kernel: Kernel, steps: int) -> Callable[..., Any]:
+    """Many small logs in one process, as in a bootstrap, repay compiling just as one large log does."""
+    _steps_run[kernel] += steps
+    return kernel.sized(_steps_run[kernel])
+
+
+def absent() -> Floats:
+    """A column that the log lacks, as kernels take it."""
+    return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Sums over the transitions of each move, or of each row of a model."""
+
+    count: Floats
+    mass: Floats  # the sum of the weights
+    squared_mass: Floats
+    reward: Floats  # the weighted mean
+
+    def take(self, chosen: Array) -> Tally:
+        return Tally(*(column[chosen] for column in vars(self).values()))
+
+    def grouped(self, group: Ints, size: int) -> Tally:
+        count, mass, squared = (np.bincount(group, each, size) for each in (self.count, self.mass, self.squared_mass))
+        anchor = np.zeros(size)
+        anchor[group] = self.reward
+        excess = np.bincount(group, self.mass / mass[group] * (self.reward - anchor[group]), size)
+        return Tally(count, mass, squared, anchor + excess)
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Rows sorted by id and time; id i owns rows `starts[i]:starts[i + 1]`.
+
+    A move is a distinct (state, action, next state). `move[row]` is its position in `keys`, or -1 if the row is no
+    transition. `keys` rise, and code the three as (state * actions + action) * states + next state.
+    """
+
+    states: Labels
+    actions: Labels | None
+    terminal: Mask
+    keys: Ints
+    move: Ints
+    starts: Ints
+    time: Array | None = None
+    reward: Floats = field(default_factory=absent)
+    weight: Floats = field(default_factory=absent)
+    repeats: Floats = field(default_factory=absent)  # in a table of counts, how many transitions a row stands for
+    known_rewards: bool = False  # stated by the user, not observed
+
+    @property
+    def n_actions(self) -> int:
+        return 1 if self.actions is None else len(self.actions)
+
+    @cached_property
+    def source(self) -> Ints:
+        return self.keys // (self.n_actions * len(self.states))
+
+    @cached_property
+    def action(self) -> Ints:
+        return self.keys // len(self.states) % self.n_actions
+
+    @cached_property
+    def target(self) -> Ints:
+        return self.keys % len(self.states)
+
+    @cached_property
+    def tally(self) -> Tally:
+        tally_moves = form_of(logs.tally_moves, len(self.move))
+        with np.errstate(invalid="ignore", over="ignore"):  # rewards are checked once it is known which are used
+            count, mass, squared, anchor, excess = tally_moves(
+                self.move, self.reward, self.weight, self.repeats, len(self.keys)
+            ).T
+            return Tally(count, mass, squared, anchor + excess / np.where(mass > 0, mass, 1))
+
+    @property
+    def n_transitions(self) -> int:
+        return int(self.tally.count.sum())
+
+    @cached_property
+    def n_ids(self) -> int:
+        """How many ids have transitions."""
+        return int(np.count_nonzero(np.maximum.reduceat(self.move, self.starts[:-1]) >= 0))
+
+    def over_ids(self, kernel: Kernel, *arguments: Any, size: int, width: int = 1) -> list[Any]:
+        """Run a kernel on ranges of ids. Each range fills its own table of `size` rows, so large tables get one."""
+        rows = len(self.move)
+        parts = Parts(self.starts) if size * thread_count() <= rows else Parts.whole(len(self.starts) - 1)
+        return parts.run(form_of(kernel, rows * width), self.starts, self.move, *arguments)
+
+    def keeping(self, moves: Mask) -> Log:
+        """The log in which only the rows that make `moves` are transitions."""
+        if moves.all():
+            return self
+        kept = self._renumbered(np.where(moves, np.cumsum(moves) - 1, -1), self.keys[moves])
+        vars(kept)["tally"] = self.tally.take(moves)
+        return kept
+
+    def on_rows(self, rows: Mask) -> Log:
+        """The log in which only these rows can be transitions."""
+        fewer = replace(self, move=np.where(rows, self.move, -1))
+        return fewer.keeping(fewer.tally.count > 0)
+
+    def without_actions(self) -> Log:
+        keys, merged = np.unique(self.source * len(self.states) + self.target, return_inverse=True)
+        return replace(self._renumbered(merged, keys), actions=None)
+
+    def _renumbered(self, numbers: Ints, keys: Ints) -> Log:
+        return replace(self, keys=keys, move=np.append(numbers, -1).astype(index_type(len(keys)))[self.move])
+
+    def on_states(self, states: Mask) -> Log:
+        """Forget the other states, which are in no move."""
+        if states.all():
+            return self
+        number = np.cumsum(states) - 1
+        keys = (number[self.source] * self.n_actions + self.action) * int(states.sum()) + number[self.target]
+        labels = Labels(self.states.take(np.flatnonzero(states)))
+        fewer = replace(self, states=labels, terminal=self.terminal[states], keys=keys)
+        vars(fewer)["tally"] = self.tally
+        return fewer
+
+    @property
+    def left(self) -> Mask:
+        """The states that some move leaves."""
+        return np.bincount(self.source, minlength=len(self.states)) > 0
+
+    @property
+    def entered(self) -> Mask:
+        return np.bincount(self.target, minlength=len(self.states)) > 0
+
+    def avoiding_dead_ends(self) -> Log:
+        """Drop the moves into states that are never left and not terminal, until there is no such move."""
+        ones, offsets = np.ones(len(self.keys)), starts_of(np.bincount(self.source, minlength=len(self.states)))
+        each_move_a_choice = Rows(offsets, np.arange(len(ones) + 1), self.target, ones, ones, ones)
+        graph = Graph(each_move_a_choice)
+        return self.keeping(graph.pruned(graph.usable, safe=self.terminal))
+
+    @cached_property
+    def pair_keys(self) -> Ints:
+        """state * actions + action for each row of the model. A state that is never left has one row, a loop."""
+        return np.union1d(self.keys // len(self.states), np.flatnonzero(~self.left) * self.n_actions)
+
+    @cached_property
+    def pair(self) -> Ints:
+        """The row of the model that each move belongs to."""
+        return np.searchsorted(self.pair_keys, self.keys // len(self.states))
+
+    @cached_property
+    def pair_tally(self) -> Tally:
+        return self.tally.grouped(self.pair, len(self.pair_keys))
+
+    @cached_property
+    def probability(self) -> Floats:
+        return self.tally.mass / self.pair_tally.mass[self.pair]
+
+    def model(self, gamma: Any, sense: str) -> MRP | MDP:
+        """Shares and mean rewards. States that are never left are terminal in it."""
+        action = None if self.actions is None else self.action
+        table = Transitions(
+            self.states, self.source, self.target, self.probability, self.pair_tally.reward[self.pair], self.actions,
+            action,
+        )  # fmt: skip
+        kind = MRP if self.actions is None else MDP
+        return kind.from_transitions(table, gamma, terminal=~self.left, sense=sense)

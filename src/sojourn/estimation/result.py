@@ -1,0 +1,281 @@
+"""What `estimate` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError, SojournError
+from sojourn.estimation import diagnostics
+from sojourn.estimation.crossfit import cross_fitted_log
+from sojourn.estimation.findings import Finding, RowCounts, counted
+from sojourn.estimation.influence import FACTORISED_STATES
+from sojourn.estimation.intervals import Interval, ValueIntervals, reward_limits
+from sojourn.estimation.log import Log
+from sojourn.estimation.proportions import Proportions
+from sojourn.kernels.arrays import Floats, Ints, frozen
+from sojourn.models.finite import MDP, MRP
+from sojourn.models.labels import Labels
+from sojourn.models.policies import read_policy
+from sojourn.models.results import (
+    DENSE_LIMIT,
+    LabelledMatrix,
+    LabelledVector,
+    digits,
+    import_pandas,
+    pandas_index,
+    polars_frame,
+    shown_positions,
+    text_table,
+)
+from sojourn.solvers.solution import Solution
+from sojourn.solvers.verbs import solve
+
+_UNSEEN_CELLS = 250_000  # a larger table of transitions lists only those that were seen, unless asked
+
+
+class Limits(LabelledVector):
+    """One end of each state's interval. `[state]` computes that state's alone; `.values` computes them all."""
+
+    def __init__(self, compute: Callable[[Ints], Floats], labels: Labels, name: str) -> None:
+        self._compute, self.labels, self.name, self.error_bound = compute, labels, name, 0.0
+
+    @cached_property
+    def values(self) -> Floats:  # type: ignore[override]
+        return frozen(self._compute(np.arange(len(self))))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self),)
+
+    def __getitem__(self, label: Any) -> float:
+        return float(self._compute(np.array([self.labels.index(label)]))[0])
+
+    def __repr__(self) -> str:
+        shown = np.array(shown_positions(len(self)))
+        lines = zip(map(str, self.labels.take(shown)), map(digits, self._compute(shown)), strict=True)
+        return text_table(("state", self.name), list(lines), len(self))
+
+
+class Estimate(LabelledVector):
+    """A model fitted to a log, its values, and their confidence intervals, which hold state by state.
+
+    Values, intervals and diagnostics are computed when first read. `error_bound` is the error of solving the fitted
+    model; `lower` and `upper` say how far sampling may have led it astray.
+    """
+
+    name = "value"
+
+    def __init__(
+        self, log: Log, gamma: Any, sense: str, level: float, rows: RowCounts, findings: tuple[Finding, ...] = (),
+        step: str | None = None,
+    ) -> None:  # fmt: skip
+        self._log, self._findings = log, findings
+        self.model: MRP | MDP = log.model(gamma, sense)
+        self.states = self.labels = self.model.states
+        self.gamma, self.level, self.rows, self.step = self.model.gamma, level, rows, step
+        self.n_transitions, self.n_ids = log.n_transitions, log.n_ids
+
+    @cached_property
+    def solution(self) -> Solution:
+        """`solve` of the fitted model."""
+        if self.gamma is None:
+            raise ModelError("Values need a discount, and none is guessed. Give estimate gamma= (1 for no discount).")
+        return solve(self.model)
+
+    @property
+    def values(self) -> Floats:  # type: ignore[override]
+        return self.solution.values
+
+    @property
+    def error_bound(self) -> float:  # type: ignore[override]
+        return self.solution.error_bound
+
+    @property
+    def policy(self) -> Mapping[Any, Any] | None:
+        """The best policy of the fitted model; None for a log without actions."""
+        return self.solution.policy if isinstance(self.model, MDP) else None
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.solution[key]
+
+    @cached_property
+    def _intervals(self) -> tuple[ValueIntervals, ...]:
+        """The intervals of which the outermost is reported."""
+        if self.cross_fitted is None:
+            return (ValueIntervals(self._log, self.model, self.values, self.level),)
+        return *self.evaluate(self.policy)._intervals, *self.cross_fitted._intervals
+
+    def _limits(self, positions: Ints) -> Floats:
+        lower, upper = np.stack([each.limits(positions) for each in self._intervals], axis=1)
+        return np.array([lower.min(axis=0), upper.max(axis=0)])
+
+    @cached_property
+    def lower(self) -> Limits:
+        return Limits(lambda positions: self._limits(positions)[0], self.states, "lower")
+
+    @cached_property
+    def upper(self) -> Limits:
+        return Limits(lambda positions: self._limits(positions)[1], self.states, "upper")
+
+    def interval(self, start: Any) -> Interval:
+        """The mean value of a cohort, with its limits. `start` is a state, or weights over states."""
+        each = [intervals.of_cohort(self.model.start_weights(start)) for intervals in self._intervals]
+        return Interval(each[0].value, min(one.lower for one in each), max(one.upper for one in each))
+
+    def evaluate(self, policy: Any) -> Estimate:
+        """The estimate from the transitions that agree with a deterministic policy, chosen without this log."""
+        if self._log.actions is None:
+            raise ModelError("The log has no actions, so there is no policy to evaluate. Its values are in .values.")
+        choices = read_policy(self.model, policy)
+        if not choices.deterministic:
+            raise ModelError(
+                "The policy is random, and intervals are only for one action per state. "
+                "For its values without intervals, use sojourn.evaluate(fit.model, policy)."
+            )
+        return self._on(self._log.keeping(np.isin(self._log.pair, choices.pairs)).without_actions())
+
+    @cached_property
+    def cross_fitted(self) -> Estimate | None:
+        """With actions: the value of choosing a policy on four fifths of the log, judged on the other fifth."""
+        if self.policy is None:
+            return None
+        return self._on(cross_fitted_log(self._log, self.model.given_gamma, self.model.sense))
+
+    def _on(self, log: Log) -> Estimate:
+        rows = replace(self.rows, transitions=log.n_transitions, other_actions=self.n_transitions - log.n_transitions)
+        return Estimate(log, self.model.given_gamma, self.model.sense, self.level, rows, self._findings, self.step)
+
+    def _pair_columns(self, pairs: Ints) -> dict[str, Any]:
+        log = self._log
+        state, action = np.divmod(log.pair_keys[pairs], log.n_actions)
+        actions = {} if log.actions is None else {"action": _column(log.actions, action)}
+        return {"state": _column(self.states, state), **actions}
+
+    @cached_property
+    def counts(self) -> LabelledMatrix:
+        """How often each move was seen: `counts[state, next]`, or with actions `counts[(state, action), next]`."""
+        from scipy import sparse
+
+        log = self._log
+        shape = len(log.pair_keys), len(self.states)
+        counts = sparse.csr_array((log.tally.count.astype(np.int64), (log.pair, log.target)), shape=shape)
+        rows = self.states
+        if log.actions is not None:
+            actions = self.model.layout.action_labels(np.arange(shape[0]))
+            rows = Labels(zip(rows.take(log.pair_keys // log.n_actions), actions, strict=True), "pair")
+        return LabelledMatrix(counts, rows, self.states, "count")
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the moves under the fitted probabilities, with each id's first state taken as given."""
+        return float(self._log.tally.mass @ np.log(self._log.probability))
+
+    @cached_property
+    def _proportions(self) -> Proportions:
+        return Proportions(self._log, self.level)
+
+    def transitions(self, state: Any = None, unseen: bool | None = None) -> Any:
+        """A Polars table of each move's count, probability and limits, from every state or from those given.
+
+        Moves never seen are listed, with their upper limits, unless `unseen` is False or, by default, the table would
+        exceed 250,000 rows.
+        """
+        log, n, limits = self._log, len(self.states), self._proportions
+        wanted = log.pair_tally.count > 0
+        if state is not None:
+            wanted &= self.model.mask(state)[log.pair_keys // log.n_actions]
+        moves, size = np.flatnonzero(wanted[log.pair]), int(wanted.sum()) * n
+        cells = seen = log.pair[moves] * n + log.target[moves]
+        if unseen and size > DENSE_LIMIT // 10:
+            raise ModelError(f"A table of all {size:,} possible moves is too large. Ask for a few states at a time.")
+        if unseen or (unseen is None and size <= _UNSEEN_CELLS):
+            cells = (np.flatnonzero(wanted)[:, None] * n + np.arange(n)).ravel()
+        pairs, targets = np.divmod(cells, n)
+        table = np.zeros((4, len(cells)))
+        table[3] = limits.unseen_upper(pairs)
+        known = log.tally.count, log.probability, limits.lower, limits.upper
+        table[:, np.searchsorted(cells, seen)] = [column[moves] for column in known]
+        numbers = {"count": table[0].astype(np.int64), "probability": table[1], "lower": table[2], "upper": table[3]}
+        return polars_frame(self._pair_columns(pairs) | {"next_state": _column(self.states, targets)} | numbers)
+
+    def rewards(self) -> Any:
+        """A Polars table of the count, mean reward and limits of each state (or pair) that is not terminal."""
+        tally = self._log.pair_tally
+        lower, upper = reward_limits(self._log, self.level)
+        pairs = np.flatnonzero(tally.count)
+        numbers = {"count": tally.count.astype(np.int64), "reward": tally.reward, "lower": lower, "upper": upper}
+        return polars_frame(self._pair_columns(pairs) | {name: column[pairs] for name, column in numbers.items()})
+
+    @property
+    def diagnostics(self) -> list[Finding]:
+        """What to know before trusting the estimate. Empty if nothing was found."""
+        findings = [*self._findings, *diagnostics.size_findings(self._log)]
+        return findings if self.gamma is None else findings + self._value_findings()
+
+    def _value_findings(self) -> list[Finding]:
+        try:
+            intervals = self._intervals
+        except SojournError as error:
+            return [Finding("no_values", str(error))]
+        if len(self) <= FACTORISED_STATES:
+            self._limits(np.arange(len(self)))
+        findings = []
+        if len(endless := np.flatnonzero(np.any([each.endless for each in intervals], axis=0))):
+            message = "With gamma 1, there is no interval for states that may never reach a terminal one"
+            findings.append(Finding.about("never_ends", message, self.states, endless))
+        if len(dominated := np.flatnonzero(np.any([each.dominated for each in intervals], axis=0))):
+            message = "A few ids account for most of the uncertainty, so these states' intervals may be too narrow"
+            findings.append(Finding.about("few_ids_dominate", message, self.states, dominated))
+        return findings + self._tests
+
+    @cached_property
+    def _tests(self) -> list[Finding]:
+        return list(diagnostics.score_findings(self._log, self.solution))
+
+    def columns_at(self, positions: Ints) -> dict[str, Any]:
+        """The table's columns for some states. `count` is how often a state was left; values need a gamma."""
+        log = self._log
+        count = np.bincount(log.source, log.tally.count, len(self)).astype(np.int64)
+        columns: dict[str, Any] = {"count": count[positions]}
+        if self.gamma is not None:
+            lower, upper = self._limits(positions)
+            columns |= {"value": self.values[positions], "lower": lower, "upper": upper}
+            if self.cross_fitted is not None:
+                columns["cross_fitted"] = self.cross_fitted.values[positions]
+                columns["action"] = self.model.layout.action_labels(self.solution.choices.pairs[positions])
+        return columns
+
+    def to_polars(self) -> Any:
+        return polars_frame({"state": self.states, **self.columns_at(np.arange(len(self)))})
+
+    def to_pandas(self) -> Any:
+        return import_pandas().DataFrame(self.columns_at(np.arange(len(self))), index=pandas_index(self.states))
+
+    def summary(self) -> str:
+        """What was fitted to what, and the findings."""
+        source = "" if len(self._log.repeats) else f" of {counted(self.n_ids, 'id')}"
+        step = "" if self.step is None else f", step {self.step}"
+        values = "No values: give a gamma" if self.gamma is None else f"gamma {self.gamma:.10g}"
+        lines = [f"{counted(self.n_transitions, 'transition')}{source}{step}. {values}; {self.level * 100:g}% intervals."]
+        if not len(self._log.repeats):
+            lines.append(f"{self.rows}.")
+        return "\n".join([*lines, *map(str, self.diagnostics)])
+
+    def __repr__(self) -> str:
+        shown = np.array(shown_positions(len(self)))
+        try:
+            columns = {"state": self.states.take(shown), **self.columns_at(shown)}
+        except SojournError:  # the summary says why there are no values
+            return f"Estimate of {self.model!r}\n{self.summary()}"
+        lines = [[digits(cell, most=6) for cell in line] for line in zip(*columns.values(), strict=True)]
+        return f"{text_table(list(columns), lines, len(self))}\n{self.summary()}"
+
+
+def _column(labels: Labels, positions: Ints) -> Any:
+    """Labels as a Polars column, of the type that all of them share."""
+    return polars_frame({"label": labels})["label"].gather(positions)
