@@ -1,0 +1,149 @@
+"""`sojourn estimate`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sojourn.cli import options
+from sojourn.errors import ModelError
+
+if TYPE_CHECKING:
+    from sojourn.estimation.result import Estimate
+
+_TABLES = ("values", "transitions", "rewards")
+_OPTIONS = "state|reward|id|time|action|terminal|gamma|ended|step|gaps|dead_ends|wide|next_state|weight|counts"
+
+
+def _column(meaning: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=meaning)
+
+
+def command(
+    log: Annotated[str, typer.Argument(metavar="LOG", help="A CSV, TSV, XLSX or Parquet file, or - for standard input.")],
+    state: Annotated[str | None, _column("The states.")] = None,
+    reward: Annotated[str | None, _column("What each row earns on leaving its state.")] = None,
+    id: Annotated[str | None, _column("Tells trajectories apart.")] = None,
+    time: Annotated[str | None, _column("Numbers or dates.")] = None,
+    action: Annotated[str | None, _column("The actions.")] = None,
+    next_state: Annotated[str | None, _column("Makes each row a transition of its own.")] = None,
+    weight: Annotated[str | None, _column("Survey weights. Never found by name.")] = None,
+    wide: Annotated[str | None, typer.Option(metavar="FIRST:LAST", help="These columns are periods.")] = None,
+    counts: Annotated[bool, typer.Option("--counts", help="LOG is a labelled square matrix of counts.")] = False,
+    earns: Annotated[
+        list[str] | None, typer.Option(metavar="STATE=NUMBER", help="A state's reward, without a column. Repeatable.")
+    ] = None,
+    terminal: Annotated[list[str] | None, typer.Option(metavar="STATE", help="Ends an id. Repeatable.")] = None,
+    ended: Annotated[
+        str | None, typer.Option(metavar="true|false|COLUMN", help="Whether an id's last row is a real ending.")
+    ] = None,
+    step: Annotated[str | None, typer.Option(metavar="LENGTH", help="Between rows, such as 1, 7d or 1mo.")] = None,
+    gaps: Annotated[str, typer.Option(metavar="refuse|split|ignore", help="What to do at a gap in time.")] = "refuse",
+    dead_ends: Annotated[str, typer.Option(metavar="refuse|censor", help="For states never left.")] = "refuse",
+    gamma: Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount; values need one.")] = None,
+    sense: options.Sense = None,
+    level: Annotated[float, typer.Option(help="The confidence of the intervals.")] = 0.95,
+    table: Annotated[
+        str | None, typer.Option(metavar="|".join(_TABLES), help="[default: values, or transitions without --gamma]")
+    ] = None,
+    as_json: options.Json = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Save the fitted model; with --table, that table."),
+    ] = None,
+) -> None:
+    """Fit a model to a log, with confidence intervals.
+
+    Columns named like the options are found by themselves; give false for a column to leave it unused.
+    """
+    from sojourn.cli.output import show
+    from sojourn.estimation.estimate import estimate
+    from sojourn.io.files import save
+    from sojourn.io.settings import given_gamma
+
+    if table not in (None, *_TABLES):
+        raise ModelError(f"--table is {table!r}. Choose from {', '.join(_TABLES)}.")
+    if output is not None and output.exists() and Path(log).exists() and output.samefile(log):
+        raise ModelError(f"-o names the log itself, {log}. Give another file.")
+    given = {"state": state, "reward": reward, "id": id, "time": time, "action": action, "next_state": next_state}
+    roles: dict[str, Any] = {role: _flag_or_name(text) for role, text in (given | {"ended": ended}).items()}
+    if earns:
+        roles["reward"] = _stated_rewards(earns, reward)
+    try:
+        fit = estimate(
+            **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
+            step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense or "max",
+        )  # fmt: skip
+        chosen = table or ("transitions" if gamma is None else "values")
+        columns = _columns(fit, chosen)
+    except ModelError as error:
+        raise ModelError(_in_options(str(error))) from None
+    if output is not None and table is None:
+        save(fit.model, output)
+        print(f"Saved the model to {output}.", file=sys.stderr)
+        output = None
+    show(columns, _record(fit) if as_json or output else {}, fit.summary(), as_json, output)
+
+
+def _flag_or_name(text: str | None) -> Any:
+    return None if text is None else {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _stated_rewards(earns: list[str], column: str | None) -> dict[str, str]:
+    if column is not None:
+        raise ModelError("Both --reward and --earns are given. Rewards come from a column or are stated, not both.")
+    for text in earns:
+        if "=" not in text:
+            raise ModelError(f"--earns is {text!r}. Give STATE=NUMBER.")
+    return {state: amount for state, _, amount in (text.rpartition("=") for text in earns)}
+
+
+def _in_options(message: str) -> str:
+    """A library's remedy as the command takes it.
+
+    >>> _in_options("Give dead_ends='censor', terminal=['a b', 4], ended=True or id=.")
+    "Give --dead-ends censor, --terminal 'a b' --terminal 4, --ended true or --id."
+    """
+
+    def option(match: re.Match[str]) -> str:
+        flag, value = "--" + match[1].replace("_", "-"), match[2] or ""
+        if value.startswith("["):
+            return " ".join(f"{flag} {item}" for item in re.findall(r"'[^']*'|\"[^\"]*\"|[^\s,]+", value[1:-1]))
+        return f"{flag} {value.lower() if value in ('True', 'False') else value.strip(chr(39))}".rstrip()
+
+    return re.sub(rf"(?<= )({_OPTIONS})=(\[.*?\](?=[;,. ])|'[\w:]*'|True|False)?", option, message)
+
+
+def _columns(fit: Estimate, table: str) -> dict[str, Any]:
+    import numpy as np
+
+    if table == "values":
+        fit.values  # noqa: B018 - refuses if there is no gamma
+        return {"state": fit.states, **fit.columns_at(np.arange(len(fit)))}
+    frame = fit.transitions() if table == "transitions" else fit.rewards()
+    return {column.name: column.to_numpy() if column.dtype.is_float() else column.to_list() for column in frame}
+
+
+def _record(fit: Estimate) -> dict[str, Any]:
+    from sojourn.models.policies import Policy
+
+    record: dict[str, Any] = {"states": fit.states, "values": None, "lower": None, "upper": None, "policy": None}
+    if fit.gamma is not None:
+        record |= {"values": fit.values, "lower": fit.lower, "upper": fit.upper, "error_bound": fit.error_bound}
+        if isinstance(fit.policy, Policy) and (crossed := fit.cross_fitted) is not None:
+            record["policy"] = fit.policy.to_list()
+            record["cross_fitted"] = {"values": crossed.values, "lower": crossed.lower, "upper": crossed.upper}
+    return record | {
+        "gamma": fit.gamma,
+        "level": fit.level,
+        "ids": fit.n_ids,
+        "step": fit.step,
+        "rows": {"total": fit.rows.total, **vars(fit.rows)},
+        "transitions": fit.transitions().to_dicts(),
+        "rewards": fit.rewards().to_dicts(),
+        "diagnostics": [vars(finding) for finding in fit.diagnostics],
+    }

@@ -1,0 +1,169 @@
+"""`estimate`: from a log to a model with confidence intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import LabelError, ModelError
+from sojourn.estimation import sources
+from sojourn.estimation.coding import Coded, Place, as_labels, factorise
+from sojourn.estimation.counts import holds_counts, log_of_counts, stated_rewards
+from sojourn.estimation.findings import Finding, RowCounts, counted
+from sojourn.estimation.linking import Linked, Linker, find_label, terminal_mask
+from sojourn.estimation.log import Log
+from sojourn.estimation.result import Estimate
+from sojourn.estimation.sources import Table
+from sojourn.estimation.times import Step, read_step
+from sojourn.models.finite import Model
+from sojourn.models.labels import Labels, listing
+from sojourn.models.numbers import as_gamma, as_number
+
+
+def estimate(
+    log: Any = None, state: Any = None, reward: Any = None, id: Any = None, time: Any = None, action: Any = None,
+    terminal: Any = (), gamma: Any = None, level: float = 0.95, ended: Any = None, step: Any = None,
+    gaps: str | None = "refuse", dead_ends: str | None = "refuse", *, wide: Any = None, next_state: Any = None,
+    weight: Any = None, counts: Any = None, states: Any = None, sense: str = "max", discount_rate: Any = None,
+) -> Estimate:  # fmt: skip
+    """Fit P = counts / row sums and r = mean rewards, with confidence intervals on them and on the values.
+
+    `log` is a file, a DataFrame, a dict of columns, `Episodes`, a sequence of states or a list of sequences. `state`,
+    `reward`, `id`, `time`, `action`, `ended`, `next_state` and `weight` each name a column or hold its values. All but
+    `weight` are found by their own names unless they are False. A row's reward is earned on leaving its state, and an
+    id's last row only supplies a next state.
+
+    - `reward` may also state the rewards: a mapping or function of the state, or of the state and action.
+    - `terminal`: states in which an id ends.
+    - `ended`: True, or a column, where an id's last row is a real ending; False if observation just stopped.
+    - `step`: the time between rows, such as 1 or "1 month". By default, the least that is seen.
+    - `gaps`: "refuse", "split" to count nothing across one, or "ignore" to count it as one step.
+    - `dead_ends`: "refuse" states that are entered and never left, or "censor" the transitions into them.
+    - `wide`: for one column per period, their names, "FIRST:LAST", or True for all but the id.
+    - `counts`: a square matrix of transition counts, in place of a log.
+    - `states`: the order of the states. `sense="min"` reads rewards as costs.
+
+    >>> fit = estimate([0, 0, 1, 1, 0, 1, 1, 1, 0], reward=[1, 3, 0, 2, 2, 1, 0, 4, 9], gamma=0.5)
+    >>> round(fit[0], 3), round(fit.lower[0], 3), round(fit.upper[0], 3)
+    (3.613, 0.983, 6.284)
+    """
+    gamma, level = as_gamma(gamma, discount_rate), float(as_number(level, "level"))
+    if not 0 < level < 1:
+        raise ModelError(f"level is {level:g}, but must lie between 0 and 1. For 95% intervals, give 0.95.")
+    gaps = _choice("gaps", gaps, ("refuse", "split", "ignore"))
+    dead_ends = _choice("dead_ends", dead_ends, ("refuse", "censor"))
+    sense = _choice("sense", sense, ("max", "min"))
+    roles = {"state": state, "reward": reward, "id": id, "time": time, "action": action, "next_state": next_state}
+    roles |= {"weight": weight, "ended": bool(ended) if isinstance(ended, np.bool_) else ended}
+    if (log is None) == (counts is None):
+        raise ModelError("Give either a log or counts=.")
+    place: Place | None = None
+    if counts is not None or holds_counts(log):
+        for name, value in (roles | {"reward": None, "wide": wide, "step": step}).items():
+            if value is not None:
+                raise ModelError(f"{name} is given, but a matrix of counts has no use for it. Leave it out.")
+        moves, repeats = log_of_counts(log if counts is None else counts, states, terminal, reward)
+        linked = Linked(moves, {"terminal": repeats}, [], None)
+    else:
+        linked, place = _link(log, roles, wide, states, terminal, read_step(step), gaps)
+    fitted, findings = _without_dead_ends(linked.log, dead_ends, place)
+    _check_rewards(fitted, place)
+    dropped = linked.log.n_transitions - fitted.n_transitions
+    rows = RowCounts(fitted.n_transitions, into_dead_ends=dropped, **linked.fates)
+    if not fitted.n_transitions:
+        raise ModelError(
+            f"The log has no transitions to fit ({rows}). It needs an id with two rows one step apart"
+            f"{', and a terminal= state or a cycle' if dropped else ''}."
+        )
+    used = fitted.left | fitted.entered
+    if not used.all():
+        message = "These states are in no transition, and are left out"
+        findings.append(Finding.about("unused_state", message, fitted.states, np.flatnonzero(~used)))
+    told = (*linked.findings, *findings)
+    return Estimate(fitted.on_states(used), gamma, sense, level, rows, told, str(linked.step) if linked.step else None)
+
+
+def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    if value is not None and not (isinstance(value, str) and value in choices):
+        raise ModelError(f"{name} is {value!r}. Choose from {', '.join(map(repr, choices))}.")
+    return value or choices[0]
+
+
+def _link(
+    log: Any, roles: dict[str, Any], wide: Any, states: Any, terminal: Any, step: Step | None, gaps: str
+) -> tuple[Linked, Place]:
+    stated = roles["reward"] if isinstance(roles["reward"], Mapping) or callable(roles["reward"]) else None
+    roles["reward"] = roles["reward"] if stated is None else False
+    simulated = getattr(log, "model", None) if hasattr(log, "paths") else None
+    source = sources.open_log(_episode_columns(log) if isinstance(simulated, Model) else log, roles)
+    if wide is None and isinstance(roles["state"], list | tuple):
+        wide = roles["state"]
+    table = sources.read_long(source, roles, step) if wide is None or wide is False else sources.read_wide(source, roles, wide)
+    if isinstance(simulated, Model):
+        states = simulated.states if states is None else states
+        terminal = simulated.terminal if terminal is None or (terminal == () and terminal not in states) else terminal
+    labels, table = _in_order(table, states)
+    if stated is not None:
+        actions = None if table.action is None else Labels(table.action.labels, "action")
+        paid = stated_rewards(stated, labels, actions, table.state.codes, None if table.action is None else table.action.codes)
+        table = replace(table, reward=paid)
+    linker = Linker(table, labels, terminal_mask(labels, terminal))
+    return linker.link(step, gaps, known_rewards=stated is not None), linker.place
+
+
+def _episode_columns(episodes: Any) -> dict[str, Any]:
+    """The log of simulated episodes, with the labels that a Polars frame would turn into text."""
+    columns, model = episodes.to_polars().to_dict(), episodes.model
+    columns["state"] = Coded(model.states, episodes.indices)
+    if (actions := model.layout.actions) is not None:
+        taken = factorise(columns["action"])
+        columns["action"] = Coded([actions[find_label(actions, label)] for label in taken.labels], taken.codes)
+    return {"ended": np.zeros(len(episodes.indices), dtype=bool)} | columns
+
+
+def _in_order(table: Table, states: Any) -> tuple[Labels, Table]:
+    if states is None:
+        return as_labels(table.state.labels), table
+    labels = Labels(states)
+    try:
+        positions = [find_label(labels, label) for label in table.state.labels]
+    except LabelError as error:
+        raise LabelError(f"The log has a state that is not in states=. {error}") from None
+    following = None if table.next_state is None else replace(table.state, codes=table.next_state).lookup(positions)
+    return labels, replace(table, state=Coded(labels, table.state.lookup(positions)), next_state=following)
+
+
+def _without_dead_ends(log: Log, dead_ends: str, place: Place | None) -> tuple[Log, list[Finding]]:
+    dead = log.entered & ~log.left & ~log.terminal
+    if not dead.any():
+        return log, []
+    if dead_ends == "refuse":
+        names = log.states.take(np.flatnonzero(dead))
+        row = int(np.argmax(np.append(dead[log.target], False)[log.move]))
+        where = "" if place is None else f" The first step into one is from {place(row)}."
+        suggestion = f"[{listing(names, len(names))}]" if len(names) <= 6 else ""
+        raise ModelError(
+            f"Nothing is known of what follows {listing(names, len(names))}: a dead end, entered and never left."
+            f"{where} If the process ends there, give terminal={suggestion}; to drop the transitions into it, "
+            "give dead_ends='censor'."
+        )
+    kept = log.avoiding_dead_ends()
+    message = (
+        f"Dropped {counted(log.n_transitions - kept.n_transitions, 'transition')} into dead ends, so the values are "
+        "conditional on avoiding"
+    )
+    avoided = np.flatnonzero(log.entered & ~kept.left & ~log.terminal)
+    return kept, [Finding.about("dead_ends_censored", message, log.states, avoided)]
+
+
+def _check_rewards(log: Log, place: Place | None) -> None:
+    for move in np.flatnonzero(~np.isfinite(log.tally.reward))[:1]:
+        rows = np.flatnonzero((log.move == move) & ~np.isfinite(log.reward))
+        where = f"in {place(rows[0])}" if place and len(rows) else f"of state {log.states[log.source[move]]!r}"
+        if not len(rows):
+            raise ModelError(f"The mean reward {where} overflows float64. Give rewards in larger units.")
+        value = "missing" if np.isnan(log.reward[rows[0]]) else log.reward[rows[0]]
+        raise ModelError(f"The reward {where} is {value}. Give a finite number; 0 if nothing was earned.")

@@ -1,0 +1,167 @@
+"""The times of a log: reading them, finding the step, and finding the gaps."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import numbers
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.estimation.coding import Place, factorise, library_of, numeric, sentence
+from sojourn.estimation.findings import counted
+from sojourn.kernels.arrays import Array, Floats
+
+_DAY = 86_400_000_000  # microseconds
+_MONTH_DAYS = 30.436875
+_MONTH_SLACK = 4.5  # days: months differ in length, and their last working days more so
+_SPANS = {"week": 7 * _DAY, "day": _DAY, "hour": _DAY // 24, "minute": 60_000_000, "second": 1_000_000}
+_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+_SHORT = {"y": "year", "q": "quarter", "mo": "month", "w": "week", "d": "day", "h": "hour", "min": "minute"}
+_SHORT |= {"s": "second", "daily": "day"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """A length of time: in "month"s, in "day"s, or with no unit in whatever the log's times count."""
+
+    length: float
+    unit: str | None = None
+
+    def __str__(self) -> str:
+        if self.unit is None:
+            return f"{self.length:.10g}"
+        size, spans = (self.length, _MONTHS) if self.unit == "month" else (round(self.length * _DAY), _SPANS)
+        whole = (counted(int(size // span), name) for name, span in spans.items() if size % span == 0)
+        return next(whole, f"{self.length:.6g} {self.unit}s")
+
+
+def read_step(step: Any) -> Step | None:
+    """
+    >>> [str(read_step(step)) for step in (0.5, "14d", "quarterly", datetime.timedelta(minutes=90))]
+    ['0.5', '2 weeks', '1 quarter', '90 minutes']
+    """
+    if step is None:
+        return None
+    read = Step(math.nan)
+    if isinstance(step, np.timedelta64) and np.datetime_data(step.dtype)[0] in "YM":
+        read = Step(float(step / np.timedelta64(1, "M")), "month")
+    elif isinstance(step, datetime.timedelta | np.timedelta64):
+        read = Step(float(np.timedelta64(step) / np.timedelta64(1, "D")), "day")
+    elif isinstance(step, numbers.Real):
+        read = Step(float(step))
+    elif isinstance(step, str) and (parts := re.fullmatch(r"(\d*\.?\d+)? *([a-z]*)", step.strip().lower())):
+        count, word = float(parts[1] or 1), _SHORT.get(parts[2], re.sub("(s|ly)$", "", parts[2]))
+        if word in _MONTHS:
+            read = Step(count * _MONTHS[word], "month")
+        elif word in _SPANS:
+            read = Step(count * _SPANS[word] / _DAY, "day")
+        elif parts[1] and not word:
+            read = Step(count)
+    if not 0 < read.length < math.inf:
+        raise ModelError(f"step is {step!r}. Give a positive number, or for dates a span such as '7 days' or '1 month'.")
+    return read
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """A number per row. For dates, `tick` is the length of one count; it is None for plain numbers."""
+
+    values: Array
+    tick: Step | None = None
+    rounding: float = 0.0  # how far rounding may have moved a difference
+
+    def take(self, rows: Any) -> Times:
+        return replace(self, values=self.values[rows])
+
+
+def read_times(column: Any, place: Place, step: Step | None) -> Times:
+    """Numbers, dates, or text that spells either. With a step in months, dates become calendar months."""
+    by_month = step is not None and step.unit == "month"
+    values = numeric(column)
+    values = _moments(column, place, local=by_month) if values is None else values
+    if values.dtype.kind in "fM" and not (known := np.isfinite(values)).all():
+        raise ModelError(f"The time is missing in {place(int(known.argmin()))}. Fill it in, or leave the row out.")
+    if values.dtype.kind != "M":
+        if step is not None and step.unit is not None:
+            raise ModelError(f"step is {step}, but the times are plain numbers. Give step= as a number too.")
+        if values.dtype.kind != "f" or (abs(values).max() < 2**53 and (values == np.rint(values)).all()):
+            return Times(_from_least(values))
+        return Times(values.astype(np.float64), rounding=4 * float(np.spacing(abs(values).max())))
+    if by_month:
+        return Times(_from_least(values.astype("M8[M]").view(np.int64)), Step(1, "month"))
+    ticks = _from_least(values.astype("M8[us]", copy=False).view(np.int64))
+    tick = next(span for span in (*_SPANS.values(), 1) if not (ticks[:100] % span).any() and not (ticks % span).any())
+    return Times(_from_least(ticks // tick), Step(tick / _DAY, "day"))
+
+
+def _from_least(values: Array) -> Array:
+    """Whole numbers counted from the least, in as few bytes as they need."""
+    low = int(values.min())
+    shifted = np.empty(len(values), dtype=np.int32 if int(values.max()) - low < 2**31 else np.int64)
+    return np.subtract(values, low, out=shifted, dtype=np.int64, casting="unsafe")
+
+
+def _moments(column: Any, place: Place, local: bool) -> Array:
+    import polars as pl
+
+    from sojourn.io.cells import to_times
+
+    library = library_of(column)
+    if library == "polars" and not isinstance(column.dtype, pl.Enum):
+        column = column.dt.replace_time_zone(None) if local and column.dtype == pl.Datetime else column
+        return to_times(column, lambda row: sentence(place(row))).to_numpy()
+    if library == "pandas" and column.dtype.kind == "M":
+        return (column.dt.tz_localize(None) if local or column.dt.tz is None else column.dt.tz_convert(None)).to_numpy()
+    if library == "pandas" and str(column.dtype).startswith("period"):
+        return column.dt.to_timestamp().to_numpy()
+    if library in ("numpy", "pandas") and column.dtype.kind in "Mm":
+        values = np.asarray(column)
+        return values if values.dtype.kind == "M" else np.datetime64(0, "us") + values
+    coded = factorise(column)
+    if coded.ordered and all(isinstance(label, str) for label in coded.labels):
+        return coded.lookup(np.arange(len(coded.labels)), np.nan, np.float64)
+    if all(isinstance(label, numbers.Real) for label in coded.labels):
+        return np.array([*coded.labels, *[np.nan] * int(coded.codes.min() < 0)])[coded.codes]
+    spans = all(isinstance(label, datetime.timedelta) for label in coded.labels)
+    distinct = pl.Series("time", [label if spans else str(label) for label in coded.labels])
+    moments = to_times(distinct, lambda code: sentence(place(coded.first_row(code))))
+    return moments.extend_constant(None, 1).gather(coded.codes).to_numpy()
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """The step of a log, and the least and the greatest difference of times that count as one step."""
+
+    step: Step
+    shortest: float
+    longest: float
+
+
+def find_spacing(differences: Array, times: Times, step: Step | None) -> Spacing:
+    """From the distinct differences between an id's consecutive times, which are positive and rise."""
+    lengths, unit = differences.astype(np.float64), None
+    if times.tick is not None:
+        lengths, unit = lengths * times.tick.length, times.tick.unit
+    if unit == "day":
+        lengths, unit = _by_calendar(lengths, months=step is None or step.unit is None, exact=step is None)
+    step = Step(float(lengths[0]) if step is None else step.length, unit)
+    slack = 1e-9 * step.length + times.rounding
+    shortest = differences[lengths >= step.length - slack][:1]
+    longest = differences[lengths <= step.length + slack][-1:]
+    return Spacing(step, shortest[0].item() if len(shortest) else math.inf, longest[0].item() if len(longest) else 0)
+
+
+def _by_calendar(days: Floats, months: bool, exact: bool) -> tuple[Floats, str]:
+    """Lengths in months if the dates are monthly, or else in days, of which a change of the clocks alters none."""
+    whole = np.rint(days)
+    if whole[0] >= 1 and (abs(days - whole) <= 1.001 / 24).all():
+        days = whole
+    count = np.rint(days / _MONTH_DAYS)
+    monthly = count[0] >= 1 and (abs(days - count * _MONTH_DAYS) <= _MONTH_SLACK).all()
+    fixed = exact and not (days % days[0]).any() and (len(days) > 1 or days[0] % 7 == 0)  # such as every four weeks
+    return (count, "month") if months and monthly and not fixed else (days, "day")
