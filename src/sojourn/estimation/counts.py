@@ -96,7 +96,9 @@ def log_of_counts(counts: Any, states: Any, terminal: Any, reward: Any) -> tuple
     source, target, size = source[used], target[used], int(used.sum())
     if not (reward is None or callable(reward) or is_keyed(reward)):
         if np.shape(reward) != (len(labels),):
-            raise ModelError(f"reward is {reward!r:.60}. With counts, give a number for each of the {len(labels)} states.")
+            raise ModelError(
+                f"reward is {reward!r:.60}. With counts, give a number for each of the {len(labels)} states."
+            )
         reward = dict(zip(labels, reward, strict=True))
     paid = absent() if reward is None else stated_rewards(reward, labels, None, source, None)
     keys, moves = source * len(labels) + target, np.arange(size, dtype=index_type(size))

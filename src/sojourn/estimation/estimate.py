@@ -101,14 +101,20 @@ def _link(
     source = sources.open_log(_episode_columns(log) if isinstance(simulated, Model) else log, roles)
     if wide is None and isinstance(roles["state"], list | tuple):
         wide = roles["state"]
-    table = sources.read_long(source, roles, step) if wide is None or wide is False else sources.read_wide(source, roles, wide)
+    table = (
+        sources.read_long(source, roles, step)
+        if wide is None or wide is False
+        else sources.read_wide(source, roles, wide)
+    )
     if isinstance(simulated, Model):
         states = simulated.states if states is None else states
         terminal = simulated.terminal if terminal is None or (terminal == () and terminal not in states) else terminal
     labels, table = _in_order(table, states)
     if stated is not None:
         actions = None if table.action is None else Labels(table.action.labels, "action")
-        paid = stated_rewards(stated, labels, actions, table.state.codes, None if table.action is None else table.action.codes)
+        paid = stated_rewards(
+            stated, labels, actions, table.state.codes, None if table.action is None else table.action.codes
+        )
         table = replace(table, reward=paid)
     linker = Linker(table, labels, terminal_mask(labels, terminal))
     return linker.link(step, gaps, known_rewards=stated is not None), linker.place

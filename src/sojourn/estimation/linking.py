@@ -96,7 +96,9 @@ class Linker:
             message = f"The state is unknown in {counted(fates['unknown'] or fates['before_unknown'], 'row')}."
             self.findings.append(Finding("unknown_state", f"{message} No transition is counted into or out of one."))
         if fates["before_gap"]:
-            message = f"The log was split at {counted(fates['before_gap'], 'gap')}. No transition is counted across one."
+            message = (
+                f"The log was split at {counted(fates['before_gap'], 'gap')}. No transition is counted across one."
+            )
             self.findings.append(Finding("gaps_split", message))
         return Linked(self._log(following, known_rewards), fates, self.findings, step)
 
@@ -113,7 +115,9 @@ class Linker:
         rows = rows[(self.action[rows] < 0) & (self.state[rows] >= 0)]
         rows = rows if self.reward is None else rows[np.nan_to_num(self.reward[rows]) == 0]
         if len(rows):
-            visits, silent = (np.bincount(at + 1, minlength=len(self.states) + 1)[1:] for at in (self.state, self.state[rows]))
+            visits, silent = (
+                np.bincount(at + 1, minlength=len(self.states) + 1)[1:] for at in (self.state, self.state[rows])
+            )
             self.terminal = self.terminal | ((silent == visits) & (visits > 0))
 
     def _mark_unusable(self, following: Ints) -> None:
@@ -202,7 +206,9 @@ class Linker:
         if isinstance(self.ended, np.ndarray) and self.named_next is None:
             changes = np.logical_xor(self.ended[1:], self.ended[:-1])
             changes[self.lasts[:-1]] = False
-            varies = np.repeat(np.logical_or.reduceat(np.append(changes, False), self.starts[:-1]), np.diff(self.starts))
+            varies = np.repeat(
+                np.logical_or.reduceat(np.append(changes, False), self.starts[:-1]), np.diff(self.starts)
+            )
             for row in np.flatnonzero(varies & self.ended & (following >= 0))[:1]:
                 raise ModelError(
                     f"ended is true in {self.place(row)}, but the id goes on. Mark only an id's last row, or all of "

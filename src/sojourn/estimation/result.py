@@ -261,7 +261,9 @@ class Estimate(LabelledVector):
         source = "" if len(self._log.repeats) else f" of {counted(self.n_ids, 'id')}"
         step = "" if self.step is None else f", step {self.step}"
         values = "No values: give a gamma" if self.gamma is None else f"gamma {self.gamma:.10g}"
-        lines = [f"{counted(self.n_transitions, 'transition')}{source}{step}. {values}; {self.level * 100:g}% intervals."]
+        lines = [
+            f"{counted(self.n_transitions, 'transition')}{source}{step}. {values}; {self.level * 100:g}% intervals."
+        ]
         if not len(self._log.repeats):
             lines.append(f"{self.rows}.")
         return "\n".join([*lines, *map(str, self.diagnostics)])

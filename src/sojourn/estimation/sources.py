@@ -152,7 +152,9 @@ def _sequence_columns(log: Iterable[Any], roles: dict[str, Any]) -> Columns:
     head = next(iter(paths), None)
     if isinstance(head, Mapping):
         names = dict.fromkeys(name for record in paths if isinstance(record, Mapping) for name in record)
-        return Columns({name: [each.get(name) if isinstance(each, Mapping) else None for each in paths] for name in names})
+        return Columns(
+            {name: [each.get(name) if isinstance(each, Mapping) else None for each in paths] for name in names}
+        )
     labelled_by_tuples = isinstance(head, tuple) and len({len(path) for path in paths if _is_sequence(path)}) == 1
     many = _is_sequence(head) and not labelled_by_tuples
     lengths = [len(_as_column(path, f"sequence {at}")) for at, path in enumerate(paths if many else [paths])]
@@ -260,8 +262,12 @@ def read_long(source: Columns, roles: Mapping[str, Any], step: Step | None) -> T
     if "state" not in names:
         source.require("state", "state", " For one column per period, give wide='FIRST:LAST'.")
     _count_rows(source, names.values())
-    states = coding.encode([source.columns[names[role]] for role in ("state", "next_state") if role in names], source.labels)
-    table = Table(states[0], next_state=states[1].codes if states[1:] else None, **_per_row(source, names, roles["ended"]))
+    states = coding.encode(
+        [source.columns[names[role]] for role in ("state", "next_state") if role in names], source.labels
+    )
+    table = Table(
+        states[0], next_state=states[1].codes if states[1:] else None, **_per_row(source, names, roles["ended"])
+    )
     if "time" in names:
         table = replace(table, time=read_times(source.columns[names["time"]], _placer(source, names, ["id"]), step))
     if "action" in names:

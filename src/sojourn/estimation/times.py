@@ -63,7 +63,9 @@ def read_step(step: Any) -> Step | None:
         elif parts[1] and not word:
             read = Step(count)
     if not 0 < read.length < math.inf:
-        raise ModelError(f"step is {step!r}. Give a positive number, or for dates a span such as '7 days' or '1 month'.")
+        raise ModelError(
+            f"step is {step!r}. Give a positive number, or for dates a span such as '7 days' or '1 month'."
+        )
     return read
 
 

@@ -24,7 +24,9 @@ def _column(meaning: str) -> Any:
 
 
 def command(
-    log: Annotated[str, typer.Argument(metavar="LOG", help="A CSV, TSV, XLSX or Parquet file, or - for standard input.")],
+    log: Annotated[
+        str, typer.Argument(metavar="LOG", help="A CSV, TSV, XLSX or Parquet file, or - for standard input.")
+    ],
     state: Annotated[str | None, _column("The states.")] = None,
     reward: Annotated[str | None, _column("What each row earns on leaving its state.")] = None,
     id: Annotated[str | None, _column("Tells trajectories apart.")] = None,
