@@ -50,6 +50,9 @@ def end_components(graph: Graph, allowed: Mask | None = None) -> EndComponents:
     moving, groups = allowed & ~graph.loops, np.arange(graph.rows.n_states)
     while moving.any():
         moving = graph.pruned(moving)
+        if not moving.any():
+            groups = np.arange(graph.rows.n_states)
+            break
         _, groups = graph.components(moving)
         inner = graph.staying(groups, moving)
         if np.array_equal(inner, moving):

@@ -1,4 +1,4 @@
-"""A smaller model in which each end component is one state."""
+"""Smaller models: a part of one, or one in which each end component is one state."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from sojourn.graph.end_components import EndComponents
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import Array, Ints, Mask, first_in_segment, starts_of
+from sojourn.kernels import traversal
+from sojourn.kernels.arrays import Array, Ints, Mask, first_in_segment, starts_of, unsigned
 from sojourn.models.rows import Rows
 
 
@@ -64,3 +65,30 @@ def collapse(graph: Graph, merged: EndComponents, states: Mask, pairs: Mask, sto
     taken = rows.take(origin, offsets, moves)
     indices = np.append(node, node.dtype.type(count - 1))[taken.indices]
     return Quotient(replace(taken, indices=indices, ordered=False), node, origin, merged)
+
+
+def excerpt(rows: Rows, states: Mask, pairs: Mask, prized: Mask | None = None) -> Rows:
+    """Keep `states` and the `pairs`, of which they own all and each at least one, in their order.
+
+    Moves to other states lead to an added last state, which stays put and pays nothing. Those to `prized` states pass
+    through one more, which pays 1.
+    """
+    kind, count = rows.indices.dtype, int(np.count_nonzero(states))
+    prizes = np.array([0] if prized is None else [1, 0], dtype=rows.r.dtype)
+    added, end = len(prizes), count + len(prizes) - 1
+    node = np.full(rows.n_states, end, dtype=kind)
+    if prized is not None:
+        node -= prized
+    node[states] = np.arange(count, dtype=kind)
+    offsets, indptr, indices = (np.empty(size + 3, dtype=kind) for size in (count, rows.n_pairs, rows.n_entries))
+    entries, copy = np.zeros(rows.n_entries, dtype=bool), traversal.copy_pairs.sized(rows.n_entries)
+    n_pairs, n_entries = copy(*rows.pattern, pairs, *map(unsigned, (node, offsets, indptr, indices)), entries)
+    offsets, indptr, indices = offsets[: end + 2], indptr[: n_pairs + added + 1], indices[: n_entries + added]
+    more = np.arange(1, added + 1)
+    offsets[-added:], indptr[-added:], indices[-added:] = n_pairs + more, n_entries + more, end
+    p = np.concatenate([rows.p[entries], [1] * added])
+    return replace(
+        rows, offsets=offsets, indptr=indptr, indices=indices, p=p, r=np.concatenate([rows.r[pairs], prizes]),
+        given=p if rows.given is rows.p else np.concatenate([rows.given[entries], [1] * added]),
+        rewards=None if rows.rewards is None else np.concatenate([rows.rewards[entries], prizes]), ordered=False,
+    )  # fmt: skip

@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.kernels import traversal
 from sojourn.kernels.arrays import Ints, Mask, segment_sums, unsigned
+from sojourn.kernels.jit import SMALL
 from sojourn.models.numbers import as_floats
 from sojourn.models.rows import Rows
 
@@ -18,21 +19,41 @@ class Graph:
     def __init__(self, rows: Rows, usable: Mask | None = None) -> None:
         self.rows = rows
         self.usable = np.ones(rows.n_pairs, dtype=bool) if usable is None else usable
-        self.owner = rows.pair_states()
         self._steps = rows.n_entries
+        self._decides = rows.n_pairs > rows.n_states
+
+    @cached_property
+    def owner(self) -> Ints:
+        """The state that owns each pair."""
+        if self._steps <= SMALL:
+            return self.rows.pair_states()
+        owner = np.empty(self.rows.n_pairs, dtype=self.rows.offsets.dtype)
+        traversal.list_owners.compiled(self.rows.pattern[0], unsigned(owner))
+        return owner
+
+    def pairs_of(self, states: Mask) -> Mask:
+        """The pairs of the flagged states."""
+        return states.take(self.owner) if self._decides else states.copy()
+
+    def _count(self, flags: Mask) -> Ints:
+        if self._steps <= SMALL:
+            return segment_sums(flags, self.rows.offsets)
+        counts = np.empty(self.rows.n_states, dtype=self.rows.offsets.dtype)
+        traversal.count_flags.compiled(self.rows.pattern[0], flags, counts)
+        return counts
 
     @cached_property
     def _incoming(self) -> tuple[Ints, Ints, Ints]:
         rows = self.rows
         _, indptr, indices = rows.pattern
         starts = np.zeros(rows.n_states + 1, dtype=indptr.dtype)
-        sources = np.empty(int(np.diff(rows.indptr).sum(where=self.usable)), dtype=indptr.dtype)
+        sources = np.empty(rows.n_entries, dtype=indptr.dtype)  # what is not filled is never paged in
         traversal.list_incoming.sized(self._steps)(indptr, indices, self.usable, starts, sources)
         return starts, sources, unsigned(self.owner)
 
     def any_pair(self, flags: Mask) -> Mask:
         """The states that own a flagged pair."""
-        return np.logical_or.reduceat(flags, self.rows.offsets[:-1])
+        return self._count(flags) > 0 if self._decides else flags.copy()
 
     def staying(self, group: Ints | Mask, allowed: Mask | None = None) -> Mask:
         """The allowed pairs whose successors all share the group of the pair's own state."""
@@ -43,11 +64,16 @@ class Graph:
     @cached_property
     def loops(self) -> Mask:
         """The pairs that stay where they are."""
-        return self.staying(np.arange(self.rows.n_states))
+        flags = self.usable.copy()
+        traversal.flag_loops.sized(self._steps)(*self.rows.pattern, flags)
+        return flags
 
     def distances(self, target: Mask, allowed: Mask | None = None) -> Ints:
         """The fewest steps in which each state may reach `target`; -1 if it cannot."""
-        distance = target.astype(np.int64) - 1
+        return self._distances(target, allowed).astype(np.int64)
+
+    def _distances(self, target: Mask, allowed: Mask | None) -> Ints:
+        distance = np.subtract(target, 1, dtype=self.rows.offsets.dtype)
         allowed = self.usable if allowed is None else allowed
         if target.any() and not target.all():
             traversal.spread_back.sized(self._steps)(*self._incoming, allowed, distance)
@@ -55,12 +81,12 @@ class Graph:
 
     def reaching(self, target: Mask, allowed: Mask | None = None) -> Mask:
         """The states that can reach `target` with positive probability."""
-        return self.distances(target, allowed) >= 0
+        return self._distances(target, allowed) >= 0
 
     def steer(self, policy: Ints, target: Mask, allowed: Mask | None = None) -> Mask:
         """Point `policy` towards `target` in the other states that can reach it; return all that can."""
         allowed = self.usable if allowed is None else allowed
-        distance = self.distances(target, allowed)
+        distance = self._distances(target, allowed)
         choose = traversal.choose_closer.sized(self._steps)
         choose(*self.rows.pattern, as_floats(self.rows.p), allowed, distance, policy)
         return distance >= 0
@@ -68,7 +94,7 @@ class Graph:
     def pruned(self, allowed: Mask, safe: Mask | None = None) -> Mask:
         """The most allowed pairs that can be followed for ever, or until a `safe` state."""
         allowed = allowed.copy()
-        choices = segment_sums(allowed, self.rows.offsets).astype(np.int64)
+        choices = self._count(allowed)
         if safe is not None:
             choices[safe] = self.rows.n_pairs + 1
         if allowed.any() and not choices.all():
@@ -78,18 +104,25 @@ class Graph:
     def surely_reaching(self, target: Mask) -> Mask:
         """The states from which some policy reaches `target` with probability one."""
         allowed = self.usable & ~self.loops  # a loop never helps, and would hide a dead end from the pruning
-        while True:
+        reached = self.reaching(target, allowed)
+        while not reached.all():
+            allowed = self.pruned(allowed & self.pairs_of(reached), safe=target)
             reached = self.reaching(target, allowed)
-            if not (allowed & ~reached[self.owner]).any() and reached.all():
-                return reached
-            fewer = self.pruned(allowed & reached[self.owner], safe=target)
-            if np.array_equal(fewer, allowed):
-                return reached
-            allowed = fewer
+            if np.array_equal(reached, self.any_pair(allowed) | target):
+                break
+        return reached
 
     def components(self, allowed: Mask | None = None) -> tuple[int, Ints]:
         """How many strongly connected components there are, and each state's. No arrow leads to a higher number."""
-        component = np.empty(self.rows.n_states, dtype=np.int64)
-        allowed = self.usable if allowed is None else allowed
-        count = traversal.label_components.sized(self._steps)(*self.rows.pattern, allowed, component)
-        return count, component
+        rank, _, starts = self._search(self.usable if allowed is None else allowed, backwards=False)
+        return len(starts) - 1, np.subtract(rank, len(rank) + 1, dtype=np.int64)
+
+    def downstream_first(self) -> tuple[Ints, Ints]:
+        """The states by strongly connected component, and where each begins. No arrow leads to a later component."""
+        return self._search(self.usable, backwards=True)[1:]  # models built by search mostly lead to higher numbers
+
+    def _search(self, allowed: Mask, backwards: bool) -> tuple[Ints, Ints, Ints]:
+        n, pattern = self.rows.n_states, self.rows.pattern
+        rank, order, starts = (np.zeros(size, dtype=pattern[0].dtype) for size in (n, n, n + 1))
+        count = traversal.order_components.sized(self._steps)(*pattern, allowed, backwards, rank, order, starts)
+        return rank, order, starts[: count + 1]

@@ -25,7 +25,7 @@ def list_incoming(indptr: Ints, indices: Ints, allowed: Mask, starts: Ints, sour
 @kernel
 def spread_back(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, distance: Ints) -> None:
     """Breadth-first from the states at distance 0, against the arrows. States out of reach keep distance -1."""
-    queue = np.empty(len(distance), dtype=np.int64)
+    queue = np.empty(len(distance), dtype=owner.dtype)
     head = tail = 0
     for state in range(len(distance)):
         if distance[state] == 0:
@@ -45,7 +45,7 @@ def spread_back(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, distanc
 @kernel
 def prune(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, choices: Ints) -> None:
     """Forbid every pair that may lead to a state with no `choices` left, and go on from those that this empties."""
-    queue = np.empty(len(choices), dtype=np.int64)
+    queue = np.empty(len(choices), dtype=owner.dtype)
     tail = 0
     for state in range(len(choices)):
         if choices[state] == 0:
@@ -65,47 +65,101 @@ def prune(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, choices: Ints
 
 
 @kernel
-def label_components(offsets: Ints, indptr: Ints, indices: Ints, allowed: Mask, component: Ints) -> int:
-    """Tarjan's strongly connected components over the allowed pairs; no arrow leads to a higher number."""
-    n = len(offsets) - 1
-    entered = np.zeros(n, dtype=np.int64)  # the order of first visits, from 1
-    lowest = np.empty(n, dtype=np.int64)
-    path, waiting = np.empty(n, dtype=np.int64), np.empty(n, dtype=np.int64)
-    next_pair, next_entry = np.empty(n, dtype=np.int64), np.empty(n, dtype=np.int64)
-    visits = count = depth = pending = 0
+def order_components(
+    offsets: Ints, indptr: Ints, indices: Ints, allowed: Mask, backwards: bool, rank: Ints, order: Ints, starts: Ints
+) -> int:
+    """Pearce's strongly connected components over the allowed pairs; no arrow leads to a later one.
+
+    Component c is `order[starts[c]:starts[c + 1]]`, in depth-first post-order. `rank` arrives zeroed, and ends as
+    n + 1 + c. The search begins at the last state if `backwards`.
+    """
+    n = len(rank)
+    path, waiting = np.empty((n, 4), dtype=rank.dtype), np.empty(n, dtype=rank.dtype)
+    visits = count = done = depth = pending = starts[0] = 0
     for root in range(n):
-        fresh = root if entered[root] == 0 else -1
-        while fresh >= 0 or depth:
-            if fresh >= 0:
-                visits += 1
-                entered[fresh] = lowest[fresh] = visits
-                component[fresh] = -1
-                path[depth] = waiting[pending] = fresh
-                next_pair[depth], next_entry[depth] = offsets[fresh], indptr[offsets[fresh]]
-                depth, pending, fresh = depth + 1, pending + 1, -1
-            state, pair, k = path[depth - 1], next_pair[depth - 1], next_entry[depth - 1]
-            while fresh < 0 and pair < offsets[state + 1]:
-                if k == indptr[pair + 1] or not allowed[pair]:
-                    pair, k = pair + 1, np.int64(indptr[pair + 1])
-                    continue
-                successor = int(indices[k])
+        state = np.int64(n - 1 - root if backwards else root)
+        if rank[state]:
+            continue
+        visits += 1
+        rank[state] = low = visits
+        pair, k, stop = np.int64(offsets[state]), np.int64(0), np.int64(0)
+        while True:
+            if k < stop:
+                successor = indices[k]
                 k += 1
-                if entered[successor] == 0:
-                    fresh = successor
-                elif component[successor] < 0:
-                    lowest[state] = min(lowest[state], entered[successor])
-            next_pair[depth - 1], next_entry[depth - 1] = pair, k
-            if fresh >= 0:
-                continue
-            depth -= 1
-            if depth:
-                lowest[path[depth - 1]] = min(lowest[path[depth - 1]], lowest[state])
-            if lowest[state] == entered[state]:
-                while component[state] < 0:
-                    pending -= 1
-                    component[waiting[pending]] = count
-                count += 1
+                if rank[successor]:
+                    low = min(low, np.int64(rank[successor]))
+                    continue
+                path[depth, 0], path[depth, 1], path[depth, 2], path[depth, 3] = state, pair, k, low
+                depth, visits, state = depth + 1, visits + 1, np.int64(successor)
+                rank[state] = low = visits
+                pair, stop = np.int64(offsets[state]), k
+            elif pair < offsets[state + 1]:
+                if allowed[pair]:
+                    k, stop = np.int64(indptr[pair]), np.int64(indptr[pair + 1])
+                pair += 1
+            else:
+                waiting[pending] = state
+                pending += 1
+                if low < rank[state]:
+                    rank[state] = low
+                else:
+                    top = pending
+                    while pending and rank[waiting[pending - 1]] >= low:
+                        pending -= 1
+                    for at in range(pending, top):
+                        order[done], rank[waiting[at]] = waiting[at], n + 1 + count
+                        done += 1
+                    count += 1
+                    starts[count] = done
+                if depth == 0:
+                    break
+                depth -= 1
+                low = np.int64(min(path[depth, 3], rank[state]))
+                state, pair, k = np.int64(path[depth, 0]), np.int64(path[depth, 1]), np.int64(path[depth, 2])
+                stop = np.int64(indptr[pair])
     return count
+
+
+@kernel
+def count_flags(offsets: Ints, flags: Mask, counts: Ints) -> None:
+    """How many pairs of each state are flagged."""
+    for state in range(len(counts)):
+        count = 0
+        for pair in range(offsets[state], offsets[state + 1]):
+            count += int(flags[pair])
+        counts[state] = count
+
+
+@kernel
+def list_owners(offsets: Ints, owner: Ints) -> None:
+    for state in range(len(offsets) - 1):
+        for pair in range(offsets[state], offsets[state + 1]):
+            owner[pair] = state
+
+
+@kernel
+def copy_pairs(
+    offsets: Ints, indptr: Ints, indices: Ints, kept: Mask, node: Ints, new_offsets: Ints, new_indptr: Ints,
+    new_indices: Ints, entries: Mask,
+) -> tuple[int, int]:  # fmt: skip
+    """The pattern of the kept pairs, leading to each successor's `node`. Returns how many pairs and entries it has.
+
+    States that keep no pair drop out. `entries` arrives cleared, and ends flagging those that were copied.
+    """
+    states = pairs = copied = new_offsets[0] = new_indptr[0] = 0
+    for state in range(len(node)):
+        for pair in range(offsets[state], offsets[state + 1]):
+            if kept[pair]:
+                for k in range(indptr[pair], indptr[pair + 1]):
+                    new_indices[copied], entries[k] = node[indices[k]], True
+                    copied += 1
+                pairs += 1
+                new_indptr[pairs] = copied
+        if pairs > new_offsets[states]:
+            states += 1
+            new_offsets[states] = pairs
+    return pairs, copied
 
 
 @kernel
@@ -118,6 +172,17 @@ def flag_staying(offsets: Ints, indptr: Ints, indices: Ints, group: Ints, out: M
                     if group[indices[k]] != group[state]:
                         out[pair] = False
                         break
+
+
+@kernel
+def flag_loops(offsets: Ints, indptr: Ints, indices: Ints, out: Mask) -> None:
+    """Clear the flag of each pair that may leave its own state."""
+    for state in range(len(offsets) - 1):
+        for pair in range(offsets[state], offsets[state + 1]):
+            for k in range(indptr[pair], indptr[pair + 1]):
+                if indices[k] != state:
+                    out[pair] = False
+                    break
 
 
 @kernel

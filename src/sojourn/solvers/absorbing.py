@@ -27,7 +27,8 @@ def ends_of(graph: Graph) -> Mask:
 
 def terminating_policy(graph: Graph, ends: Mask) -> Ints:
     policy = graph.rows.offsets[:-1].astype(np.int64)
-    graph.steer(policy, ends)
+    if graph.rows.n_pairs > graph.rows.n_states:
+        graph.steer(policy, ends)
     return policy
 
 
@@ -35,7 +36,9 @@ def mend(rows: Rows, ends: Mask, policy: Ints, proper: Ints) -> Ints:
     """`policy` where it may reach an end, and the terminating `proper` elsewhere. The mixture terminates."""
     if np.array_equal(policy, proper):
         return policy
-    arrives = Graph(rows.take(policy)).reaching(ends)
+    chosen = np.zeros(rows.n_pairs, dtype=bool)
+    chosen[policy] = True
+    arrives = Graph(rows, chosen).reaching(ends)
     return policy if arrives.all() else np.where(arrives, policy, proper)
 
 
@@ -49,10 +52,11 @@ class Absorbing:
         self._policy = backend.upload(terminating_policy(graph, self._ends))
         self._live = backend.upload(~self._ends)
         self._horizon = _FIRST_GUESS
+        self._may_circle = backend.choices > 1 and graph.pruned(~graph.pairs_of(self._ends)).any()
 
     def _guard(self, policy: Vector, proper: Vector) -> Vector:
         backend = self._backend
-        if backend.choices == 1:
+        if not self._may_circle:
             return policy
         chosen = backend.download(policy)
         mended = mend(self._rows, self._ends, chosen, backend.download(proper))

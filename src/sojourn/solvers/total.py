@@ -15,21 +15,25 @@ from sojourn.solvers.absorbing import ends_of
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Arithmetic
 from sojourn.solvers.fates import Namer, find_fates, refuse_cycle
+from sojourn.solvers.routes import Routes
 
 
 def solve_total(rows: Rows, arithmetic: Arithmetic, target: Target, name: Namer) -> Answer:
     """Set the infinite states aside, merge each free cycle into one state that may stop, and solve what is left."""
+    routes = Routes(arithmetic)
+    if (quick := routes.at_once(rows, target)) is not None:
+        return quick
     graph = Graph(rows)
     free = end_components(graph, rows.r == 0)
     fates = find_fates(graph, free, arithmetic, name)
     finite, policy = fates.finite, fates.policy
-    kept = graph.staying(finite) & finite[graph.owner]
+    kept = graph.usable if finite.all() else graph.staying(finite, graph.pairs_of(finite))
     paid = graph.reaching(graph.any_pair(kept & (rows.r != 0)), kept)
     idle = finite & ~paid  # nothing more can be earned here
     if finite.all() and not fates.balanced.any() and not (free.members & ~idle).any():
         rows = _halted(rows, idle, ends_of(graph))
         del graph, free, fates, policy, kept
-        return arithmetic.absorbing(rows, target)
+        return routes.absorbing(rows, target)
     answer = Answer(np.where(fates.rising, np.inf, -np.inf).astype(rows.r.dtype), policy, 0.0, 0)
     if not finite.any():
         return answer
@@ -38,7 +42,7 @@ def solve_total(rows: Rows, arithmetic: Arithmetic, target: Target, name: Namer)
     )
     quotient = collapse(graph, merged, finite, kept, np.zeros(merged.count, dtype=rows.r.dtype))
     del graph, free, kept
-    solved = arithmetic.absorbing(quotient.rows, target)
+    solved = routes.absorbing(quotient.rows, target)
     if fates.balanced.any():
         _refuse_matching_cycles(quotient, solved, name)
     quotient.lift(Graph(rows, merged.inner), solved.policy, policy)

@@ -1,0 +1,110 @@
+"""Which method solves for total reward in floating point: elimination, iteration, or a remedy for their failures."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.graph.reach import Graph
+from sojourn.kernels.arrays import segment_sums, starts_of
+from sojourn.kernels.jit import SMALL
+from sojourn.kernels.topological import CROWDED, ENDLESS, TIED
+from sojourn.models.rows import Rows
+from sojourn.solvers.answer import Answer, Target
+from sojourn.solvers.arithmetic import Arithmetic, Floating, Undecided
+from sojourn.solvers.plateaus import across_plateaus
+from sojourn.solvers.topological import PASSES, Outcome, eliminate
+
+_SMALL_STATES = 2000
+_STICKY = 1e-6  # a loop that is left more rarely than this is taken out before iterating
+_ENDLESS = (
+    "The expected number of steps to the end, or the reward until then, overflows float64, whose largest number is "
+    "1.8e308. Give a gamma below 1, or the rewards in larger units."
+)
+
+
+class Routes:
+    """One solve's attempts. A method that the caller named, or rational arithmetic, is left to do as it is told."""
+
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self._arithmetic = arithmetic
+        self._free = isinstance(arithmetic, Floating) and arithmetic.method == "auto"
+        self._device = arithmetic.device if isinstance(arithmetic, Floating) else None
+        self._last: tuple[Rows, Outcome] | None = None
+
+    def at_once(self, rows: Rows, target: Target) -> Answer | None:
+        """The answer for any rows, if elimination alone proves it."""
+        if not self._free or (rows.rewards is not None and not _one_signed(rows)):
+            return None  # whether rewards cancel in a cycle is judged by the rounding of the input
+        answer = self._eliminated(rows).answer
+        return answer if answer is not None and _meets(answer, target) else None
+
+    def absorbing(self, rows: Rows, target: Target) -> Answer:
+        """As `Arithmetic.absorbing`."""
+        if not self._free:
+            return self._arithmetic.absorbing(rows, target)
+        return self._best(rows, target, plateaus=rows.n_pairs > rows.n_states)
+
+    def _best(self, rows: Rows, target: Target, plateaus: bool = False) -> Answer:
+        outcome = self._eliminated(rows)
+        if outcome.status == ENDLESS and rows.n_pairs == rows.n_states:
+            raise Undecided(_ENDLESS)
+        attempts = [lambda: outcome.answer, lambda: self._iterated(rows, target)]
+        if outcome.status == CROWDED and (self._device != "numpy" or rows.n_states < 60):
+            attempts.append(lambda: eliminate(rows, patient=True).answer)
+        if plateaus:
+            attempts.insert(
+                1 if outcome.status == TIED else len(attempts), lambda: across_plateaus(rows, target, self._best)
+            )
+        found = []
+        for attempt in attempts:
+            if (answer := attempt()) is not None:
+                if _meets(answer, target):
+                    return answer
+                found.append(answer)
+        return min(found, key=lambda answer: answer.error_bound if answer.error_bound < math.inf else math.inf)
+
+    def _eliminated(self, rows: Rows) -> Outcome:
+        if self._last is None or self._last[0] is not rows:
+            self._last = rows, eliminate(rows) if self._eliminates(rows) else Outcome(CROWDED)
+        return self._last[1]
+
+    def _eliminates(self, rows: Rows) -> bool:
+        """Not where it would be slow to interpret and nothing else needs compiling, nor in place of a chosen device."""
+        if PASSES * rows.n_entries <= SMALL:
+            return self._device in ("auto", "numpy", "cpu")
+        large = rows.n_entries > SMALL or rows.n_states > _SMALL_STATES
+        return self._device == "cpu" or (self._device == "auto" and large)
+
+    def _iterated(self, rows: Rows, target: Target) -> Answer:
+        jumps = _jumps(rows) if rows.p.min() < _STICKY and _one_signed(rows) else None
+        if jumps is None:
+            return self._arithmetic.absorbing(rows, target)
+        answer = self._arithmetic.absorbing(jumps, target)
+        # Rewards of one sign that are each off by a small share move the values by no more than that share.
+        moved = 3 * rows.roundoff * (float(abs(answer.values).max()) + answer.error_bound)
+        return replace(answer, error_bound=answer.error_bound * (1 + rows.roundoff) + moved)
+
+
+def _meets(answer: Answer, target: Target) -> bool:
+    largest = max(-answer.values.min(), answer.values.max())
+    return bool(answer.error_bound <= target.allowance(largest - answer.error_bound))
+
+
+def _one_signed(rows: Rows) -> bool:
+    paid = rows.r if rows.rewards is None else rows.rewards
+    return bool(paid.min() >= 0 or paid.max() <= 0)
+
+
+def _jumps(rows: Rows) -> Rows | None:
+    """The same values from rows that skip the wait in a self-loop, and pay for it at once. None if none waits long."""
+    graph = Graph(rows)
+    kept = (rows.indices != np.repeat(graph.owner, np.diff(rows.indptr))) | np.repeat(graph.loops, np.diff(rows.indptr))
+    given, indptr = rows.given[kept], starts_of(segment_sums(kept, rows.indptr))
+    leaks = segment_sums(given, indptr) / rows.row_sums()
+    if not 1e-290 < leaks.min() < _STICKY:
+        return None
+    jumps = replace(rows, indptr=indptr, indices=rows.indices[kept], given=given, r=rows.r / leaks, rewards=None)
+    return jumps.scaled()

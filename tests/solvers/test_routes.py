@@ -1,0 +1,50 @@
+"""Total reward by elimination, and where tied actions take exponentially long."""
+
+import random
+
+import numpy as np
+import pytest
+from oracle import policy_values, table_of, within
+from scipy import sparse
+
+import sojourn as sj
+from sojourn.solvers.topological import eliminate
+
+
+def test_elimination_proves_models_of_many_small_components():
+    for seed in range(25):
+        rng, n = random.Random(seed), 24
+        rows = [(0, 0, 0, 1, 0)]
+        for s in range(1, n):
+            for a in range(rng.randint(1, 3)):
+                reward = rng.choice([-1, 0, 2.5, 1e-7])
+                rows.append((s, a, rng.randrange(s), rng.choice([1, 0.3, 1e-3]), reward))
+                rows += [(s, a, min(n - 1, rng.randrange(s + 4)), rng.random(), reward) for _ in range(2)]
+        model = sj.MDP.from_transitions(rows, 1, normalize=True)
+        answer, table = eliminate(model.rows).answer, table_of(rows)
+        own = policy_values(table, answer.policy - model.offsets[:-1], 1)
+        assert within(answer.values, own, answer.error_bound)
+        best = sj.solve(model, method="policy_iteration")
+        assert abs(answer.values - best.values).max() <= answer.error_bound + best.error_bound
+        assert answer.error_bound <= 1e-10 * abs(answer.values).max()
+
+
+def biased_walk(n, ruin):
+    """Drift up or down, with 1 paid on reaching the top. The bottom reflects, or ends the walk."""
+    states = np.repeat(np.arange(n), 4)
+    steps, p = np.tile([-1, 1, -1, 1], n), np.tile([0.75, 0.25, 0.25, 0.75], n)
+    successors = np.clip(states + steps, 0, n - 1)
+    shape, starts = (2 * n, n), 2 * np.arange(2 * n + 1)
+    P = sparse.csr_array((p, successors, starts), shape)
+    r = sparse.csr_array((1.0 * ((successors == n - 1) & (states < n - 1)), successors, starts), shape)
+    return sj.MDP.from_pairs(P, r, 2 * np.arange(n + 1), 1, terminal=[0] * ruin + [n - 1])
+
+
+@pytest.mark.parametrize("ruin", [False, True])
+def test_ties_that_take_exponentially_long(ruin):
+    n = 20_000
+    model = biased_walk(n, ruin)
+    solution = sj.solve(model)
+    true = 1 - ruin * (1 / 3) ** np.minimum(np.arange(n - 1), 100)
+    assert abs(solution.values[:-1] - true).max() <= solution.error_bound + 1e-15 <= 1e-8
+    assert abs(sj.evaluate(model, solution.policy).values[:-1] - true).max() <= 2e-8
