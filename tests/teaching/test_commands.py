@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -15,7 +16,7 @@ from sojourn.cli import main
 
 FAULTY = """
 gamma: 1.5
-rewards: {a: 1, b: .nan}
+rewards: {a: 1, b: inf}
 transitions:
   a: {a: 0.5, b: 0.4}
   b: {a: -0.5, b: 1, c: 0.5}
@@ -143,7 +144,9 @@ def test_exact_values_of_fixed_policies(run):
 
 def test_average(run):
     record = run("solve study.yaml --average --json").json
-    assert record["gain"] == pytest.approx([3] * 3) and record["policy"] is None
+    study = sj.examples.study()
+    assert record["gain"] == pytest.approx(np.linalg.matrix_power(study.P.toarray(), 200) @ study.r)
+    assert record["policy"] is None
     assert "gain" in run("solve student.yaml --average --policy uniform").out
     assert len(run("solve student.yaml --average --json").json["policy"]) == 5
 

@@ -136,6 +136,7 @@ def _read_document(path: str, key: str, states: Labels) -> Any:
 def _by_label(keys: Iterable[Any], items: list[Any], labels: Labels, path: str) -> dict[Any, Any]:
     table: dict[Any, Any] = {}
     for label, item in zip(_labels(keys, labels), items, strict=True):
+        labels.index(label)  # refuses a stranger
         if label in table:
             raise ModelError(f"{file_name(path)} has {labels.noun} {label!r} twice. Give it once.")
         table[label] = item
