@@ -1,0 +1,153 @@
+"""What `learn` returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.kernels.arrays import Floats, Ints, Mask, frozen
+from sojourn.models.finite import Model
+from sojourn.models.labels import Labels, listing
+from sojourn.models.numbers import as_floats, as_numbers
+from sojourn.models.policies import Choices, Policy
+from sojourn.models.results import LabelledMatrix, LabelledVector, digits, polars_frame, shown_positions, text_table
+from sojourn.solvers.answer import Answer
+from sojourn.solvers.solution import Solution
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History:
+    """`values[i]` are the values of `states` after `steps[i]` steps.
+
+    Episode j finished at step `episode_ends[j]` with the plain, undiscounted sum of rewards `episode_rewards[j]`.
+    """
+
+    states: Labels
+    steps: Ints
+    values: Floats
+    episode_ends: Ints
+    episode_rewards: Floats
+
+    def error(self, exact: Any) -> Floats:
+        """The largest distance from `exact`, a solution or an array of values, after each of `steps`."""
+        if isinstance(exact, LabelledVector):
+            exact = exact.values[exact.labels.positions(self.states)]
+        exact = as_floats(as_numbers(exact, "exact"))
+        if exact.shape != (len(self.states),):
+            raise ModelError(f"exact has shape {exact.shape}. Give a solution, or {len(self.states)} values.")
+        return abs(self.values - exact).max(axis=1)
+
+    def __getitem__(self, state: Any) -> Floats:
+        """One state's value after each of `steps`."""
+        return self.values[:, self.states.index(state)]
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[Floats]:
+        return iter(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def to_polars(self) -> Any:
+        """A long table of step, state and value."""
+        states = polars_frame({"state": self.states})["state"].gather(np.tile(np.arange(len(self.states)), len(self)))
+        frame = polars_frame({"step": np.repeat(self.steps, len(self.states)), "value": self.values.ravel()})
+        return frame.insert_column(1, states)
+
+    def __repr__(self) -> str:
+        return f"History({len(self)} points over {self.steps[-1]:,} steps, {len(self.episode_ends):,} episodes)"
+
+
+class _Tables(Solution):
+    """Learned values, laid out as a solution's are. Q is what was learned, not a backup through a model."""
+
+    def __init__(self, frame: Model, values: Floats, q: Floats | None, choices: Choices) -> None:
+        super().__init__(frame, Answer(values, choices.pairs, math.inf, 0), "learned", choices)
+        self._q = q
+
+    @property
+    def q(self) -> Floats:  # type: ignore[override]
+        if self._q is None:
+            raise ModelError(
+                "'mc' and 'td' learn only the state values of a given policy. For its Q-values, use 'sarsa' or "
+                "'expected_sarsa' with the same policy=."
+            )
+        return frozen(self._q)
+
+
+class Learned(LabelledVector):
+    """Values learned from experience: `result[state]`, and `result[state, action]` where Q was learned.
+
+    Nothing bounds their error, so `error_bound` is inf; `evaluate(model, result.policy)` says what the policy is
+    worth. `visits` counts each state's updates. `model` is None for a live environment. `seed` repeats the run.
+    """
+
+    def __init__(
+        self, frame: Model, values: Floats, q: Floats | None, choices: Choices, *, model: Model | None, method: str,
+        gamma: float, seed: int, history: History, visits: Ints, ends: Mask,
+    ) -> None:  # fmt: skip
+        super().__init__(values, frame.states, "value", math.inf)
+        self.states = frame.states
+        self.model = model
+        self.method = method
+        self.gamma = gamma
+        self.seed = seed
+        self.history = history
+        self.steps = int(history.steps[-1])
+        self.visits = LabelledVector(visits, frame.states, "visits")
+        self.has_q = q is not None and frame.layout.actions is not None
+        self._tables = _Tables(frame, values, q, choices)
+        self._missed = np.flatnonzero((visits == 0) & ~ends)
+
+    @property
+    def policy(self) -> Mapping[Any, Any] | None:
+        """Greedy in the learned Q; for "mc" and "td" under a given policy, that policy. None without actions."""
+        return self._tables.policy
+
+    @property
+    def q(self) -> Floats:
+        """The learned value of each state-action pair."""
+        return self._tables.q
+
+    @property
+    def q_matrix(self) -> LabelledMatrix:
+        """Q by state and action: -inf (inf for costs) where the action is unavailable, and 0 in a terminal state."""
+        return self._tables.q_matrix
+
+    @property
+    def unvisited(self) -> list[Any]:
+        """The states that were never left, terminal ones aside. Their values and actions are the initial ones."""
+        return self.states.take(self._missed)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._tables[key]
+
+    def to_pandas(self) -> Any:
+        """A frame of values and actions, indexed by state."""
+        return self._tables.to_pandas()
+
+    def to_polars(self) -> Any:
+        """A frame of states, values and actions."""
+        return self._tables.to_polars()
+
+    def summary(self) -> str:
+        text = f"Learned by {self.method} in {self.steps:,} steps"
+        if len(self._missed):
+            text += f"; never visited: {listing(self.states.take(self._missed[:6]), len(self._missed))}"
+        return text
+
+    def __repr__(self) -> str:
+        shown = np.array(shown_positions(len(self)))
+        columns = {"state": list(map(str, self.states.take(shown)))}
+        columns["value"] = [digits(value, most=4) for value in self.values[shown]]
+        if isinstance(policy := self.policy, Policy):
+            actions = policy.layout.action_labels(policy.pairs[shown])
+            columns["action"] = ["" if action is None else str(action) for action in actions]
+        return f"{self.summary()}\n" + text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self))
