@@ -17,10 +17,14 @@ def check_device(device: str) -> None:
         raise ModelError(f"device is {device!r}. Choose from {', '.join(map(repr, DEVICES))}.")
 
 
+def is_small(rows: Rows) -> bool:
+    return rows.n_entries <= SMALL and rows.n_states <= _SMALL_STATES
+
+
 def open_backend(rows: Rows, gamma: float, device: str = "auto") -> Backend:
     """A backend for one solve. "auto" keeps small models on NumPy, so that they compile nothing."""
     check_device(device)
-    if device == "numpy" or (device == "auto" and rows.n_entries <= SMALL and rows.n_states <= _SMALL_STATES):
+    if device == "numpy" or (device == "auto" and is_small(rows)):
         from sojourn.backends.host import NumpyBackend
 
         return NumpyBackend(rows, gamma)

@@ -34,8 +34,8 @@ KEYS = (
 class _Misplaced(Exception):
     """Something wrong at a route, whose line is looked up only then."""
 
-    def __init__(self, route: Route, complaint: str) -> None:
-        self.route, self.complaint = route, complaint
+    def __init__(self, route: Route, complaint: str, faults: tuple[Fault, ...] = ()) -> None:
+        self.route, self.complaint, self.faults = route, complaint, faults
 
 
 def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
@@ -44,9 +44,10 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
     tree = (parse_json if is_json else parse_yaml)(text, name)
     try:
         document = _Document(tree, keys_have_quotes=is_json)
-        model = build(document.draft(), document.paid, document.settings(), **overrides)
+        model = _built(document, overrides)
     except _Misplaced as error:
-        raise ModelError(f"{name}, line {line_of(text, error.route)}: {error.complaint}") from None
+        message = f"{name}, line {line_of(text, error.route)}: {error.complaint}"
+        raise (InvalidModel(message, error.faults) if error.faults else ModelError(message)) from None
     except RecursionError:
         raise ModelError(f"{name}: a label is nested too deeply. Expected text, a number or a list.") from None
     except InvalidModel as error:
@@ -60,6 +61,21 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
         place = f"{name}, line {line_of(text, ('rewards', key))}"
         raise InvalidModel(f"{place}: {message}", (Fault("terminal_reward", message),))
     return model
+
+
+def _built(document: _Document, overrides: dict[str, Any]) -> Model:
+    """A discount out of range does not hide the faults of the rows."""
+    draft, settings = document.draft(), document.settings()
+    try:
+        as_gamma(settings.get("gamma"), settings.get("discount_rate"))
+    except ModelError as error:
+        faults = (Fault("gamma", str(error)),)
+        try:
+            build(draft, document.paid, settings, **overrides | {"gamma": 1})
+        except ModelError as other:
+            faults += getattr(other, "faults", ())
+        raise _Misplaced(("discount_rate" if "discount_rate" in settings else "gamma",), str(error), faults) from None
+    return build(draft, document.paid, settings, **overrides)
 
 
 def write(model: Model, path: Path) -> None:
@@ -328,10 +344,6 @@ class _Document:
         sets = {str(name): self._flags(members, ("sets", name), {}) for name, members in named.items()}
         options = {"sets": sets, "terminal": self._flags(given.get("terminal"), ("terminal",), sets)}
         options |= {key: _number(given[key], (key,)) for key in ("gamma", "discount_rate", "reward_sd") if key in given}
-        try:
-            as_gamma(options.get("gamma"), options.get("discount_rate"))
-        except ModelError as error:
-            raise _Misplaced(("discount_rate" if "discount_rate" in options else "gamma",), str(error)) from None
         if not 0 <= options.get("reward_sd", 0) < math.inf:
             raise _wrong(given["reward_sd"], ("reward_sd",), "a standard deviation, 0 or more")
         if "start" in given:

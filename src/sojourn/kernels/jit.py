@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Loop)
 
 # Up to this many inner steps, interpreting a loop costs less than importing Numba.
 SMALL = 100_000
+_TINY = 200  # and up to this many, less than calling a loop that is compiled already
 
 _REORDERING = {"reassoc", "contract"}
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
@@ -45,7 +46,7 @@ class Kernel:
         return self._compiled
 
     def sized(self, steps: int) -> Loop:
-        return self.python if steps <= SMALL else self.compiled
+        return self.python if steps <= (SMALL if self._compiled is None else _TINY) else self.compiled
 
     def _compile(self) -> Loop:
         import numba

@@ -43,7 +43,7 @@ class Search:
         self._guard, self._slack, self._proper = guard, slack, policy
         self._best = self._checkpoint = self._previous = math.inf
         self._record, self._level, self._idle = -math.inf, 0.0, 0
-        self._rtol = _ROUGHEST
+        self._rtol, self._scale = _ROUGHEST, 0.0
         self._travelling = False
         self._relaxations = self._best_at = 0
         self._move_to(v)
@@ -170,7 +170,9 @@ class Search:
             return self._corrected(policy, v, rhs, goal / 4, "direct" if self.method == "direct" else "full")
         shrink, self._previous = gap / self._previous if self._previous < math.inf else 1.0, gap
         rtol = min(self._rtol, shrink) * min(1.0, (8 / backend.choices) ** 2)  # many actions make sweeps the cost
-        tol = goal / 4 if backend.small or rtol * gap < 10 * goal else rtol * gap
+        self._scale = self._scale or 1000 * gap  # a gap far beyond the rewards says nothing about what is negligible
+        tol = rtol * min(gap, self._scale)
+        tol = goal / 4 if backend.small or tol < 10 * goal else tol
         self._travelling |= backend.relaxes and shrink > 0.5 and self.iterations > 1
         if not self._travelling:
             better = self._corrected(policy, v, rhs, tol, "quick" if backend.relaxes else "full")
@@ -205,14 +207,9 @@ class Search:
         return residual
 
     def _corrected(self, policy: Vector, v: Vector, rhs: Vector, tol: float, effort: Effort) -> Vector:
-        backend, shared = self.backend, 0.0
-        if backend.gamma < 1 and self._level:
-            low, high = backend.extremes(rhs)
-            shared = low / 2 + high / 2
-            rhs = rhs - shared
-        x = backend.evaluate(policy, rhs, tol, effort=effort)
+        if self._level:
+            rhs = rhs - (1 - self.backend.gamma) * self._level
+        x = self.backend.evaluate(policy, rhs, tol, effort=effort)
         if x is not None:
             x += v
-            if shared:
-                self._level = shared / (1 - backend.gamma)
         return x
