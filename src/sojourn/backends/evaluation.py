@@ -32,6 +32,11 @@ class Evaluator:
     def ordering(self) -> Ordering:
         return Ordering(self._rows)
 
+    @property
+    def factorises(self) -> bool:
+        """Whether sparse LU is a tolerable last resort: its fill stays modest on a grid, but not on a random graph."""
+        return self._rows.n_states <= 5000 or (self._rows.n_states <= 500_000 and self.ordering.smooth)
+
     def quickly(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
         chain = self._chains.of(policy)
         if self._mixes_fast and (x := self._jacobi(chain, rhs, size, tol)) is not None:
@@ -76,7 +81,7 @@ class Evaluator:
         order = np.empty(rows.n_states, dtype=policy.dtype)
         triangular.follow_flow.compiled(*chain.arrays, order)
         x, _ = Factored(chain, self._gamma, order, 0.0, transpose).solve(rhs, size, tol, patience=300)
-        if x is None and rows.n_states <= (500_000 if self.ordering.smooth else 5000):  # where the fill stays modest
+        if x is None and self.factorises:
             x = linear.factorised(rows.take(policy.astype(np.int64)), self._gamma, rhs, transpose)
         return rhs.copy() if x is None else x
 

@@ -65,7 +65,7 @@ class NumpyBackend:
         self, policy: Ints, rhs: Floats, tol: float, transpose: bool = False, effort: Effort = "full"
     ) -> Vector:
         chain = self.rows.take(self.download(policy))
-        if self._mixes_fast and effort != "direct" and not transpose and chain.n_states > linear.DENSE_STATES:
+        if self._mixes_fast and effort in ("quick", "full") and not transpose and chain.n_states > linear.DENSE_STATES:
 
             def step(x: Floats) -> tuple[Floats, float, float]:
                 out = rhs + self.gamma * chain.expect(x)

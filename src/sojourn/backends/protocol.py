@@ -9,7 +9,7 @@ from sojourn.kernels.arrays import Array
 
 # A vector over the backend's states (or pairs), wherever it lives. It supports NumPy's elementwise arithmetic.
 Vector = Any
-Effort = Literal["quick", "full", "direct"]
+Effort = Literal["quick", "full", "careful", "direct"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Backend(Protocol):
         """An x for which (I - gamma P) x is within about `tol` of `rhs` in every state, or as near as can be had.
 
         Nothing is trusted about it: callers check the residual. "quick" tries only what is cheap, and alone may
-        give None; "direct" factorises the matrix.
+        give None; "direct" factorises the matrix, and "careful" does so where that is affordable.
         """
 
     def sweep_in_place(self, v: Vector) -> None:

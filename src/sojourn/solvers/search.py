@@ -17,7 +17,8 @@ Guard = Callable[[Vector, Vector], Vector]
 
 _POLICY_STEPS = 20  # per improvement, in modified policy iteration
 _POLISHING = 6  # at most; tied actions may never settle
-_IDLE_LIMIT = 25  # evaluations in a row that may bring nothing
+_PATIENCE = 4  # evaluations in a row that may bring nothing before they are made as exact as can be
+_IDLE_LIMIT = 25  # and before the search gives up
 _SWEEP_LIMIT = 1_000_000  # a method that only sweeps gives up when it would need more
 
 _ROUGHEST = 0.1  # the share of the gap that an evaluation may leave
@@ -44,7 +45,7 @@ class Search:
         self._best = self._checkpoint = self._previous = math.inf
         self._record, self._level, self._idle = -math.inf, 0.0, 0
         self._rtol, self._scale = _ROUGHEST, 0.0
-        self._travelling = False
+        self._travelling = self._struggles = False
         self._relaxations = self._best_at = 0
         self._move_to(v)
 
@@ -166,8 +167,10 @@ class Search:
         backend, v = self.backend, self.v
         policy = self.policy()
         rhs = self.sweep.values - v if policy is self.sweep.policy else self.residual(policy, v)
-        if self.method != "auto":
-            return self._corrected(policy, v, rhs, goal / 4, "direct" if self.method == "direct" else "full")
+        self._struggles |= self._idle > _PATIENCE
+        if self.method != "auto" or self._struggles:
+            effort: Effort = "direct" if self.method == "direct" else "careful" if self._struggles else "full"
+            return self._corrected(policy, v, rhs, goal / 4, effort)
         shrink, self._previous = gap / self._previous if self._previous < math.inf else 1.0, gap
         rtol = min(self._rtol, shrink) * min(1.0, (8 / backend.choices) ** 2)  # many actions make sweeps the cost
         self._scale = self._scale or 1000 * gap  # a gap far beyond the rewards says nothing about what is negligible
