@@ -170,8 +170,9 @@ def _horizon(model: Model, steps: int, request: Request) -> _Layout:
         plan = [_actions(model, fixed)] * min(steps, len(values))
     else:
         plan = [policy.to_list() for policy in result.policy or ()]
-    record = _record(result, values[0], plan[0] if plan else None, model.states) | {"steps": steps}
-    columns = {"state": model.states, "value": values[0]} | _action_column(record["policy"])
+    first = plan[0] if plan else None
+    record = _record(result, values[0], first, model.states) | {"steps": steps}
+    columns = {"state": model.states, "value": values[0]} | _action_column(first)
     summary = _accuracy("value", result.error_bound)
     if request.history:
         record |= {"values_by_step": values, "policy_by_step": plan or None}

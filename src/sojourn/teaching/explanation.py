@@ -104,7 +104,7 @@ class _Lookahead:
         self.solution, self.model, self.position = solution, solution.model, position
         model, exact = solution.model, solution.values.dtype == object
         pairs = model.layout.pairs_of(position)
-        self.gamma = as_typed(model.given_gamma or 0.0) if exact else model.gamma
+        self.gamma: Any = as_typed(model.given_gamma or 0.0) if exact else model.gamma
         taken = (model.draft.rows if exact else model.rows).take(pairs)
         self.rows: Rows = rational_rows(taken, True) if exact else taken
         self.actions = model.layout.action_labels(pairs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,17 +15,14 @@ from sojourn.models import drafts
 from sojourn.models.finite import MDP, MRP, MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
-from sojourn.models.matrices import Matrix, is_frame, is_keyed, is_sparse, read_matrix
+from sojourn.models.matrices import Matrix, is_frame, is_sparse, read_matrix
 from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers
 from sojourn.models.pomdp import POMDP
-from sojourn.models.transitions import column_named, from_nested, read_transitions
 from sojourn.models.validation import Draft, validate
 from sojourn.teaching.findings import Finding, Findings
+from sojourn.teaching.forms import Reader, is_per_action, reader_for, shape_of, transition_columns
 
 _MOST_CELLS = 100  # unreadable ones that are reported
-
-# (r, states, actions) -> a draft; without rewards of its own if r is None
-Reader = Callable[[Any, Any, Any], Draft]
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,7 @@ def _read_arrays(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Fin
     given_states = options.pop("states", None)
     states = found.attempt("labels", lambda: drafts.optional_labels(given_states))
     actions = found.attempt("labels", lambda: drafts.optional_labels(options.pop("actions", None), "action"))
-    form = found.attempt("shape", partial(_reader_for, P, r, options.pop("offsets", None)))
+    form = found.attempt("shape", partial(reader_for, P, r, options.pop("offsets", None)))
     draft = form and _read_moves(form[0], states, actions, found)
     if form is None or draft is None:
         _inspect_loosely(P, r, states, options, found)
@@ -82,12 +78,7 @@ def _read_arrays(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Fin
         _by_position(given_states, len(draft.layout.states), options)
     settings = _settings(draft.layout.states, options, found)
     if r is not None:
-        scalar = np.isscalar(r)  # one reward for all states passes over the terminal ones
-        attach = partial(drafts.with_rewards, draft, r, np.flatnonzero(settings["terminal"]))
-        paid = found.attempt("shape", attach if scalar else lambda: read(r, draft.layout.states, draft.layout.actions))
-        if paid is None:
-            _inspect_rewards(r, draft.layout.actions is not None, found)
-        draft = paid or draft
+        draft = _with_rewards(draft, read, r, settings["terminal"], found)
     kind = MDP if draft.layout.actions is not None else MRP if pays or r is not None else MarkovChain
     model = found.attempt("option", lambda: kind.from_draft(draft, gamma, **settings | options))
     if model is None and options:
@@ -95,6 +86,17 @@ def _read_arrays(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Fin
     if model is None or found:
         return Reading()
     return Reading(model, _reward_sums(P, r, model))
+
+
+def _with_rewards(draft: Draft, read: Reader, r: Any, terminal: Mask, found: Findings) -> Draft:
+    """The draft paying `r`; or as it is, if `r` does not fit."""
+    if np.isscalar(r):  # one reward for all states passes over the terminal ones
+        paid = found.attempt("shape", lambda: drafts.with_rewards(draft, r, np.flatnonzero(terminal)))
+    else:
+        paid = found.attempt("shape", lambda: read(r, draft.layout.states, draft.layout.actions))
+    if paid is None:
+        _inspect_rewards(r, draft.layout.actions is not None, found)
+    return paid or draft
 
 
 def _by_position(labels: Any, count: int, options: dict[str, Any]) -> None:
@@ -146,76 +148,11 @@ def _read_moves(read: Reader, states: Labels | None, actions: Labels | None, fou
     return read(None, states, actions)
 
 
-def _reader_for(P: Any, r: Any, offsets: Any) -> tuple[Reader, bool]:
-    """The constructor's reader that the form of P calls for, and whether P itself holds rewards."""
-    if offsets is not None:
-        return _rewarding(lambda states, actions: drafts.from_pairs(P, offsets, states, actions, None), True), False
-    if names := _transition_columns(P, r):
-        return _rewarding(
-            lambda states, actions: read_transitions(P, names, states, actions).draft()
-        ), "reward" in names
-    if _is_per_action(P):
-        return lambda r, states, actions: drafts.from_action_matrices(P, 0 if r is None else r, states, actions), False
-    if isinstance(P, Mapping) and any(is_keyed(row) and any(map(is_keyed, dict(row).values())) for row in P.values()):
-        return _rewarding(partial(from_nested, P)), False
-    if not isinstance(P, Mapping) and len(_shape(P)) == 3:
-        return _rewarding(partial(drafts.from_cube, P)), False
-    return _rewarding(lambda states, actions: drafts.from_square(P, states)), False
-
-
-def _rewarding(read: Callable[[Any, Any], Draft], per_pair: bool = False) -> Reader:
-    def with_rewards(r: Any, states: Any, actions: Any) -> Draft:
-        draft = read(states, actions)
-        return draft if r is None else drafts.with_rewards(draft, r, None, per_pair)
-
-    return with_rewards
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    """An array's shape; for nested lists, that of their first rows."""
-    if isinstance(value, list | tuple):
-        return (len(value), *(_shape(value[0]) if value else ()))
-    return tuple(getattr(value, "shape", ()))
-
-
-def _is_per_action(P: Any) -> bool:
-    """One matrix per action, as opposed to P[s, a, s']. Where both fit a dense array, it is the latter."""
-    if isinstance(P, Mapping):
-        return any(len(_shape(each)) == 2 for each in P.values())
-    if isinstance(P, list | tuple) and any(is_sparse(each) or is_frame(each) for each in P):
-        return True
-    shape = _shape(P)
-    return len(shape) == 3 and shape[0] != shape[1] == shape[2] and not is_sparse(P)
-
-
-def _transition_columns(P: Any, r: Any) -> tuple[str, ...] | None:
-    """The columns of P if it is a list of transitions; None if it is a matrix."""
-    first = P[0] if isinstance(P, list | tuple) and P else None
-    if is_frame(P) or isinstance(P, Mapping) or isinstance(first, Mapping):
-        headers = P.columns if is_frame(P) else P if first is None else first
-        named = set(map(column_named, headers))
-        if not named >= {"state", "next_state", "probability"}:
-            return None
-        decides, pays = "action" in named, "reward" in named
-    elif isinstance(first, list | tuple) and 3 <= len(first) <= 5 and not _shape(first[-1]):
-        numbered = r is None and isinstance(first, tuple) and len(P) != len(first)
-        if not (all(map(_is_name, first[:2])) or (numbered and all(type(cell) is int for cell in first[:2]))):
-            return None
-        decides = len(first) == 5 or (len(first) == 4 and _is_name(first[2]))
-        pays = len(first) == 4 + decides
-    else:
-        return None
-    return ("state", *("action",) * decides, "next_state", "probability", *("reward",) * (pays or decides))
-
-
-def _is_name(cell: Any) -> bool:
-    return Findings().attempt("shape", lambda: as_number(cell, "P")) is None and cell is not None
-
-
 def _inspect_loosely(P: Any, r: Any, states: Labels | None, options: dict[str, Any], found: Findings) -> None:
     """P is ragged, not square, or holds things that are no numbers. Its rows may have other faults too."""
-    _inspect_rewards(r, len(_shape(P)) == 3, found)
-    if len(_shape(P)) != 2 or is_frame(P) or Findings().attempt("shape", lambda: _transition_columns(P, r)):
+    _inspect_rewards(r, len(shape_of(P)) == 3, found)
+    listed = Findings().attempt("shape", lambda: transition_columns(P, r))
+    if len(shape_of(P)) != 2 or is_frame(P) or listed:
         return
     unread: set[int] = set()
     matrix = Findings().attempt("shape", lambda: read_matrix(P, "P"))
@@ -266,7 +203,7 @@ def _reward_sums(P: Any, r: Any, model: Model) -> Floats | None:
         return None
 
     def sums() -> Floats:
-        if _is_per_action(P):
+        if is_per_action(P):
             totals = np.column_stack([np.asarray(_summable(each).sum(axis=-1)).ravel() for each in r])
         else:
             totals = np.asarray(_summable(r).sum(axis=-1))

@@ -212,13 +212,22 @@ def _stopped_early(suspect: Suspect) -> Iterator[Finding]:
 
 
 def _matching_iterate(suspect: Suspect, step: Callable[[Floats], Floats], budget: int, contracts: bool) -> int:
-    """The number of the first iterate from zero that matches, or 0."""
-    v, reach = np.zeros(len(suspect.v)), suspect.error - suspect.tolerance.max()
+    """The number of the first iterate from zero that matches, or 0.
+
+    The range of a step's changes never widens, except towards zero under a discount or in place. So the search ends
+    once it is too narrow to hold the changes that a step makes to the suspect's values.
+    """
+    own, slack = step(suspect.v) - suspect.v, 2 * suspect.tolerance.max()
+    least, most = own.min() + slack, own.max() - slack
+    v, reach = np.zeros(len(suspect.v)), suspect.error - slack
     for count in range(1, budget + 1):
         v, before = step(v), v
         if suspect.matches(v):
             return count
-        if count % 8 == 0 and (np.array_equal(v, before) or (contracts and abs(v - suspect.true).max() < reach)):
+        low, high = (v - before).min(), (v - before).max()
+        if contracts or suspect.bellman.gamma == 1:
+            low, high = min(low, 0), max(high, 0)
+        if low == high == 0 or low > least or high < most or (contracts and abs(v - suspect.true).max() < reach):
             break
     return 0
 
