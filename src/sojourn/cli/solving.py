@@ -188,23 +188,20 @@ def _horizon(model: Model, steps: int, request: Request) -> _Layout:
 
 def _hidden(pomdp: Any, request: Request) -> _Layout:
     request.allow("to a POMDP", "gamma", "tol", "time_limit")
-    result = sj.solve(pomdp, tol=request.tol, time_limit=request.time_limit)
+    result: Any = sj.solve(pomdp, tol=request.tol, time_limit=request.time_limit)
     advice = "" if result.converged else " A longer --time-limit may narrow the gap."
-    return _at_the_start(result, result.lower, result.upper, result.action(), {"converged": result.converged}, advice)
+    return _at_the_start(result, result.action(), {"converged": result.converged}, advice)
 
 
 def _hidden_horizon(pomdp: Any, request: Request) -> _Layout:
     request.allow("to a POMDP with --horizon", "gamma", "horizon")
-    result = sj.solve_horizon(pomdp, request.horizon)
-    value, bound = result.value(), result.error_bound
-    lower, upper = np.nextafter([value - bound, value + bound], [-np.inf, np.inf]).tolist() if bound else (value, value)
+    result: Any = sj.solve_horizon(pomdp, request.horizon)
     action = result.action() if request.horizon else None
-    return _at_the_start(result, lower, upper, action, {"steps": request.horizon})
+    return _at_the_start(result, action, {"steps": request.horizon})
 
 
-def _at_the_start(
-    result: Any, lower: float, upper: float, action: Any, more: dict[str, Any], advice: str = ""
-) -> _Layout:
+def _at_the_start(result: Any, action: Any, more: dict[str, Any], advice: str = "") -> _Layout:
+    lower, upper = result.lower, result.upper
     # Lists, unlike arrays, are shown unrounded: a rounded bound might no longer hold.
     columns = {"belief": ["start"], "lower": [lower], "upper": [upper], "action": [action]}
     record = {
