@@ -5,12 +5,18 @@ from __future__ import annotations
 import importlib
 import os
 import pkgutil
+import re
 import sys
+from typing import Any
 
 import typer
 
 from sojourn.cli import commands
 from sojourn.errors import SojournError
+
+_ARGUMENT = re.compile(
+    r"""(?<![\w(.'"])(?P<name>[a-z_]+)=(?P<value>True|False|\[[^]]*\]|'[^']*'|"[^"]*"|\d+(\.\d+)?)?"""
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -36,15 +42,31 @@ def build_app() -> typer.Typer:
     return app
 
 
+def in_option_terms(message: str, app: typer.Typer) -> str:
+    """A remedy as the subcommand's user would type it: normalize=True is --normalize."""
+    group: Any = typer.main.get_command(app)
+    command = next((group.commands[word] for word in sys.argv[1:2] if word in group.commands), group)
+    flags = {flag for parameter in command.params for flag in parameter.opts}
+
+    def as_option(match: re.Match[str]) -> str:
+        flag, value = "--" + match["name"].replace("_", "-"), (match["value"] or "True").strip("[]")
+        if flag not in flags or value == "False":
+            return match[0]
+        return flag if value == "True" else f"{flag} {value}"
+
+    return _ARGUMENT.sub(as_option, message)
+
+
 def main() -> None:
     """Bad input ends in one message on standard error and status 2."""
+    app = build_app()
     try:
-        build_app()(prog_name="sojourn")
+        app(prog_name="sojourn")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
         sys.exit(1)
     except (SojournError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {in_option_terms(str(error), app)}", err=True)
         sys.exit(2)
     except MemoryError:
         typer.echo("Error: The job does not fit in this machine's memory.", err=True)

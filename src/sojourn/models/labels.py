@@ -51,6 +51,13 @@ class Labels(Sequence[Any]):
             self._items = tuple(np.asarray(labels).tolist() if simple else map(plain, labels))
             self._positions = self._index_items()
 
+    @classmethod
+    def distinct(cls, labels: Iterable[Hashable], noun: str = "state") -> Labels:
+        """From plain Python values that are known to differ. They are indexed only when one is first looked up."""
+        made = cls(0, noun)
+        made._items = tuple(labels)
+        return made
+
     def _index_items(self) -> dict[Any, int]:
         try:
             positions = dict(zip(self._items, itertools.count()))
@@ -72,7 +79,10 @@ class Labels(Sequence[Any]):
     def find(self, label: Any) -> int | None:
         """The position of `label`, or None."""
         try:
-            if self._positions is not None:
+            if not isinstance(self._items, range):
+                hash(label)  # a mask or a list is no label, and needs no index
+                if self._positions is None:
+                    self._positions = self._index_items()
                 return self._positions.get(label)
             whole = int(label) if isinstance(label, int | float | np.number | np.bool_) else None
             return self._items.index(whole) if whole is not None and whole == label else None

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import LabelError, ModelError
-from sojourn.kernels.arrays import Array, Ints, starts_of
+from sojourn.kernels.arrays import Array, Ints, Mask, gather, index_type, starts_of
+from sojourn.kernels.threads import in_parallel
 from sojourn.models.drafts import optional_labels
 from sojourn.models.labels import Labels, listing, plain
 from sojourn.models.layout import Layout
@@ -57,33 +58,78 @@ class Transitions:
 
     def draft(self) -> Draft:
         n = len(self.states)
-        key = self.state.astype(np.int64)
-        if self.actions is not None and self.action is not None:
-            key = key * len(self.actions) + self.action
-        order = slice(None) if (key[1:] >= key[:-1]).all() else np.argsort(key, kind="stable")
-        key = key[order]
-        heads = np.flatnonzero(np.diff(key, prepend=-1))
-        first = heads if isinstance(order, slice) else order[heads]
-        indptr, codes = np.append(heads, len(key)), None if self.action is None else self.action[first]
-        counts = np.bincount(self.state[first], minlength=n)
-        if self.action is None:  # a state with no transitions keeps an empty row, as in a matrix
-            indptr, counts = starts_of(np.bincount(self.state, minlength=n)), np.ones(n, dtype=int)
-        given = self.probability[order]
-        rewards = None if self.reward is None else self.reward[order]
+        order, heads, first = self._grouping()
+        sizes = np.diff(heads, append=len(self.state))
+        indptr, owner = starts_of(sizes), self.state[first]
+        counts = np.bincount(owner, minlength=n)
+        filled: Any = slice(None)
+        if self.action is None and len(owner) < n:  # a state with no transitions keeps an empty row, as in a matrix
+            indptr, counts, filled = starts_of(np.bincount(owner, sizes, n).astype(int)), np.ones(n, dtype=int), owner
+        columns: list[Any] = [self.probability, self.next_state, self.reward]
+        if order is not None:
+            columns = in_parallel(lambda column: None if column is None else column.take(order), columns)
+        given, indices, rewards = columns
         r = np.zeros(len(indptr) - 1, dtype=float if rewards is None else rewards.dtype)
-        if rewards is not None:
-            r[np.diff(indptr) > 0] = rewards[heads]
-            if (rewards == np.repeat(r, np.diff(indptr))).all():
-                rewards = None
-            else:
-                r[:] = 0
-        indices = self.next_state[order]
-        ordered = bool(((indices[1:] > indices[:-1]) | (key[1:] != key[:-1])).all())
+        if rewards is not None and not _within_rows(rewards[1:] != rewards[:-1], heads):
+            r[filled], rewards = rewards[heads], None
+        ordered = not _within_rows(indices[1:] <= indices[:-1], heads)
         rows = Rows(starts_of(counts), indptr, indices, given, r, given, rewards, ordered)
-        draft = Draft(rows, Layout(self.states, rows.offsets, self.actions, codes))
-        if isinstance(order, slice) or self.action is None:
-            return draft
-        return draft.take(np.lexsort((first, self.state[first])), counts)
+        codes = None if self.action is None else self.action[first]
+        return Draft(rows, Layout(self.states, rows.offsets, self.actions, codes))
+
+    def _keys(self, rows: Any) -> Ints:
+        key = self.state[rows].astype(np.int64)
+        if self.actions is not None and self.action is not None:
+            key *= len(self.actions)
+            key += self.action[rows]
+        return key
+
+    def _grouping(self) -> tuple[Ints | None, Ints, Ints]:
+        """The order that puts each pair's rows together (None if they are), where each pair then begins, and the
+        table's first row of each."""
+        if (self.state[1:] >= self.state[:-1]).all():
+            heads = _run_heads([self.state] if self.action is None else [self.state, self.action])
+            key = self._keys(heads)
+            if (key[1:] > key[:-1]).all() or np.diff(np.sort(key)).all():
+                return None, heads, heads
+        order, key = _sorted(self._keys(slice(None)))
+        heads = _run_heads([key])
+        first = order[heads]
+        if self.action is None:
+            return order, heads, first
+        pairs = _sorted(first.astype(np.int64))[0]
+        pairs = pairs[_sorted(self.state[first[pairs]].astype(np.int64))[0]]
+        starts, places = gather(np.append(heads, len(key)).astype(order.dtype), pairs)
+        return order.take(places), starts[:-1], first[pairs]
+
+
+def _run_heads(columns: list[Ints]) -> Ints:
+    """The rows that differ from the one before."""
+    begins = np.zeros(len(columns[0]), dtype=bool)
+    begins[:1] = True
+    for column in columns:
+        begins[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(begins)
+
+
+def _sorted(keys: Ints) -> tuple[Ints, Ints]:
+    """A stable argsort of int64 keys, which it uses up, and the sorted keys. Packing in the positions is faster."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable"), np.sort(keys)
+    order: Any = np.arange(len(keys), dtype=index_type(len(keys)))
+    keys <<= bits
+    keys |= order
+    keys.sort()
+    np.bitwise_and(keys, (1 << bits) - 1, out=order, casting="unsafe")
+    keys >>= bits
+    return order, keys
+
+
+def _within_rows(steps: Mask, heads: Ints) -> bool:
+    """Whether `steps` holds between some entry and the next of the same row."""
+    steps[heads[1:] - 1] = False
+    return bool(steps.any())
 
 
 def read_transitions(table: Any, names: tuple[str, ...], states: Any, actions: Any = None) -> Transitions:

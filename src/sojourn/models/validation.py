@@ -26,6 +26,7 @@ class Fault:
 
     code: str
     message: str
+    state: int | None = None  # the position of the state at fault, so that a reader can give its line
 
 
 class InvalidModel(ModelError):
@@ -87,7 +88,7 @@ def validate(draft: Draft, terminal: Ints, normalize: bool, sense: str) -> tuple
             draft = _without_unavailable(draft, -np.inf if sense == "max" else np.inf)
         faults: list[Fault] = []
         as_given = draft
-        if len(terminal):
+        if len(terminal) and not _already_ended(draft, terminal):
             faults += _terminal_rewards(draft, terminal)
             draft = draft.with_loops(terminal)
         if not as_floats(draft.rows.given).min(initial=1.0) > 0:
@@ -101,6 +102,18 @@ def validate(draft: Draft, terminal: Ints, normalize: bool, sense: str) -> tuple
     if faults:
         raise InvalidModel(faults[0].message, tuple(faults))
     return draft, rows.scaled(sums)
+
+
+def _already_ended(draft: Draft, terminal: Ints) -> bool:
+    """Whether these states have just their free loop, as in a model that was validated before: nothing is copied."""
+    rows, layout = draft.rows, draft.layout
+    pairs = rows.offsets[terminal]
+    if (rows.offsets[terminal + 1] != pairs + 1).any() or (rows.indptr[pairs + 1] != rows.indptr[pairs] + 1).any():
+        return False
+    entries = rows.indptr[pairs]
+    loops = (rows.indices[entries] == terminal + rows.first_state) & (rows.given[entries] == 1) & (rows.r[pairs] == 0)
+    free = rows.rewards is None or not rows.rewards[entries].any()
+    return bool(loops.all() and free and (layout.actions is None or (layout.action_codes(pairs) < 0).all()))
 
 
 def _in_floats(rows: Rows) -> Rows:
@@ -131,19 +144,31 @@ def _without_zeros(draft: Draft) -> Draft:
     return Draft(rows, draft.layout)
 
 
+def _state(draft: Draft, pair: int) -> int:
+    return draft.rows.first_state + int(np.searchsorted(draft.rows.offsets, pair, "right")) - 1
+
+
+def _pair(draft: Draft, entry: int) -> int:
+    return int(np.searchsorted(draft.rows.indptr, entry, "right")) - 1
+
+
 def _move(draft: Draft, entry: int) -> str:
-    pair = int(np.searchsorted(draft.rows.indptr, entry, "right")) - 1
-    return f"from {draft.layout.place(pair)} to {draft.layout.states[int(draft.rows.indices[entry])]!r}"
+    return f"from {draft.layout.place(_pair(draft, entry))} to {draft.layout.states[int(draft.rows.indices[entry])]!r}"
 
 
 def _bad_probabilities(draft: Draft) -> Iterator[Fault]:
     given = as_floats(draft.rows.given)
     for entry in _where(np.isnan(given)):
-        yield Fault("not_a_number", f"The probability {_move(draft, entry)} is NaN. Give a number; 0 if impossible.")
+        yield Fault(
+            "not_a_number",
+            f"The probability {_move(draft, entry)} is NaN. Give a number; 0 if impossible.",
+            _state(draft, _pair(draft, entry)),
+        )
     for entry in _where(given < 0):
         yield Fault(
             "negative_probability",
             f"The probability {_move(draft, entry)} is negative: {given[entry]:.12g}. Give a number from 0 to 1.",
+            _state(draft, _pair(draft, entry)),
         )
 
 
@@ -175,6 +200,7 @@ def _bad_sums(draft: Draft, sums: Floats, normalize: bool, as_given: Draft) -> I
                 "dead_end",
                 f"State {state!r} has no way out: its probabilities sum to 0. If the process ends there, "
                 f"declare it with terminal=[{state!r}]; otherwise check its spelling or add its transitions.",
+                rows.first_state + position,
             )
     for pair in _where(((sums < low) | (sums > high)) & (transposed | ~stuck[rows.pair_states()])):
         if transposed:
@@ -186,7 +212,7 @@ def _bad_sums(draft: Draft, sums: Floats, normalize: bool, as_given: Draft) -> I
         else:
             remedy = "Give numbers from 0 to 1."
         message = f"Probabilities from {layout.place(pair)} sum to {sums[pair]:.12g}, not 1. {remedy}"
-        yield Fault("transposed" if transposed else "row_sum", message)
+        yield Fault("transposed" if transposed else "row_sum", message, _state(draft, pair))
 
 
 def _bad_rewards(draft: Draft, sense: str) -> Iterator[Fault]:
@@ -197,7 +223,11 @@ def _bad_rewards(draft: Draft, sense: str) -> Iterator[Fault]:
     for at in _where(~np.isfinite(paid)):
         place = f"of {draft.layout.place(at)}" if rows.rewards is None else _move(draft, at)
         value = "NaN" if np.isnan(paid[at]) else paid[at]
-        yield Fault("bad_reward", f"The reward {place} is {value}. Give a finite number{hint}.")
+        yield Fault(
+            "bad_reward",
+            f"The reward {place} is {value}. Give a finite number{hint}.",
+            _state(draft, at if rows.rewards is None else _pair(draft, at)),
+        )
 
 
 def _terminal_rewards(draft: Draft, terminal: Ints) -> Iterator[Fault]:
@@ -211,4 +241,5 @@ def _terminal_rewards(draft: Draft, terminal: Ints) -> Iterator[Fault]:
             "terminal_reward",
             f"Terminal {draft.layout.place(pair)} is given the reward {float(paid[paid != 0][0]):.12g}, but a terminal "
             "state earns nothing. Put the reward on the transitions into it.",
+            _state(draft, pair),
         )

@@ -167,7 +167,7 @@ class Search:
         backend, v = self.backend, self.v
         policy = self.policy()
         rhs = self.sweep.values - v if policy is self.sweep.policy else self.residual(policy, v)
-        self._struggles |= self._idle > _PATIENCE
+        self._struggles |= self._idle > _PATIENCE and gap > 100 * self.noise
         if self.method != "auto" or self._struggles:
             effort: Effort = "direct" if self.method == "direct" else "careful" if self._struggles else "full"
             return self._corrected(policy, v, rhs, goal / 4, effort)

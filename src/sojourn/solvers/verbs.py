@@ -4,22 +4,33 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from sojourn.backends.choice import check_device
 from sojourn.errors import ModelError
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.numbers import Number, as_number
 from sojourn.models.policies import Choices, read_policy, require_model
+from sojourn.models.pomdp import POMDP
 from sojourn.models.rationals import rational_chain, rational_rows
 from sojourn.solvers.optimum import Problem, optimise
 from sojourn.solvers.search import METHODS
 from sojourn.solvers.solution import Solution
 
+if TYPE_CHECKING:
+    from sojourn.solvers.pomdp.solution import POMDPSolution
 
+
+@overload
 def solve(
     model: Model, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False
-) -> Solution:
+) -> Solution: ...
+@overload
+def solve(model: POMDP, tol: float | None = None, *, time_limit: float | None = None) -> POMDPSolution: ...
+def solve(
+    model: Any, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False,
+    time_limit: float | None = None,
+) -> Any:  # fmt: skip
     """The optimal values v(s) = max_a r(s, a) + gamma sum_s' P(s' | s, a) v(s'), and a policy that earns them.
 
     With gamma 1 they are total rewards, and may be infinite. Both the optimal values and the policy's own lie within
@@ -29,10 +40,25 @@ def solve(
     or "linear_program". `device` is "auto", "numpy" (compiles nothing) or "cpu" (compiled, on every core).
     `exact=True` returns `Fraction`s, reading 0.55 as 11/20.
 
+    For a `POMDP`, `tol` is the gap between the bounds at the start belief, and the search stops after `time_limit`
+    seconds with the bounds reached.
+
     >>> solve(sj.MRP([[0.7, 0.3], [0.2, 0.8]], r=[1, 4], gamma=0.9), exact=True).values.tolist()
     [Fraction(272, 11), Fraction(332, 11)]
     """
+    options = {
+        "method": method != "auto",
+        "device": device != "auto",
+        "exact": exact,
+        "time_limit": time_limit is not None,
+    }
+    if isinstance(model, POMDP):
+        from sojourn.solvers.pomdp.anytime import solve_pomdp
+
+        _refuse_options(model, options, allowed="time_limit")
+        return solve_pomdp(model, tol, time_limit)
     gamma = discount_of(model)
+    _refuse_options(model, options, allowed="method device exact")
     problem = Problem(
         model.rows, gamma, model.states, model.sense, lambda typed: rational_rows(model.draft.rows, typed)
     )
@@ -54,14 +80,20 @@ def evaluate(
     return _solution(mdp, problem, choices, tol, method, device, exact)
 
 
+def _refuse_options(model: object, given: dict[str, bool], allowed: str) -> None:
+    for name, is_given in given.items():
+        if is_given and name not in allowed.split():
+            raise ModelError(f"{name}= does not apply to this {type(model).__name__}. Leave it out.")
+
+
 def discount_of(model: Model) -> Number:
     """The model's gamma, which a value over an infinite horizon cannot do without."""
     if isinstance(require_model(model), MarkovChain):
         raise ModelError("A MarkovChain has no rewards to value. Use MRP(chain.P, r, gamma, states=chain.states).")
     if model.given_gamma is None:
         raise ModelError(
-            "The model has no gamma, and none is guessed. Give gamma= (1 for no discount) when building it, "
-            "or use model.replace(gamma=0.9)."
+            "The model has no gamma, and none is guessed. Give gamma= (1 for no discount); in Python, "
+            "model.replace(gamma=0.9) makes a copy with one."
         )
     return model.given_gamma
 
