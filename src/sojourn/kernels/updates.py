@@ -127,7 +127,9 @@ def step_size(agent: Agent, stretch: Stretch, now: Any, cell: Any) -> Any:
     steps = agent.counts[STEPS] + 1
     horizon = 2 * steps / (steps * (1 - agent.gamma) + agent.counts[ENDINGS] + 1)
     root = math.sqrt(before + 1)
-    floor = 1 / (root * math.sqrt(root)) if len(agent.policy) and agent.rule != Q_LEARNING else 1 / root
+    # That is only an average where episodes end or the policy changes, so there the steps stay larger.
+    steady = len(agent.policy) > 0 and agent.rule != Q_LEARNING and agent.counts[ENDINGS] == 0
+    floor = 1 / (root * math.sqrt(root)) if steady else 1 / root
     return stretch.alphas[now] * max(floor, horizon / (horizon + before))
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import Ints, Mask
+from sojourn.kernels.arrays import Floats, Ints, Mask
 from sojourn.kernels.traversal import spread_back
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels, listing
@@ -29,6 +31,14 @@ def terminal(model: Model) -> Mask:
     flags = np.zeros(model.n_states, dtype=bool)
     flags[model.terminal_positions] = True
     return flags
+
+
+def first_weights(model: Model, start: Any = None) -> Floats:
+    """Where episodes with a step to take begin: at `start`, or else anywhere."""
+    weights = (1.0 if start is None else model.start_weights(start)) * ~terminal(model)
+    if not weights.any():
+        raise ModelError("Every episode would begin in a terminal state, and take no step. Give another start=.")
+    return weights / weights.sum()
 
 
 def paying(rows: Rows) -> Mask:

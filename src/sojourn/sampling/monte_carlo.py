@@ -50,9 +50,11 @@ class MonteCarlo:
         """The mean of the first 1, 2, 3, ... returns."""
         return np.cumsum(self.returns) / np.arange(1, len(self.returns) + 1)
 
+    def columns(self) -> dict[str, Any]:
+        return {"episode": np.arange(len(self.returns)), "return": self.returns, "running_mean": self.running_mean}
+
     def to_polars(self) -> Any:
-        columns = {"episode": np.arange(len(self.returns)), "return": self.returns, "running_mean": self.running_mean}
-        return polars_frame(columns)
+        return polars_frame(self.columns())
 
     def __float__(self) -> float:
         return self.mean

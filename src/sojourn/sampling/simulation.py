@@ -14,6 +14,7 @@ from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import listing
 from sojourn.models.numbers import as_gamma
 from sojourn.models.policies import require_model
+from sojourn.models.pomdp import POMDP
 from sojourn.models.rows import Rows
 from sojourn.sampling import walks
 from sojourn.sampling.effort import read_count
@@ -38,6 +39,10 @@ def simulate(
     ...                                                        "Class 2": "study", "Class 3": "study"})
     Class 2 -study-> Class 3 -study-> Sleep  (2 steps, return 8)
     """
+    if isinstance(model, POMDP):
+        from sojourn.sampling.beliefs import simulate_pomdp
+
+        return simulate_pomdp(model, start, steps, episodes, policy, seed)
     choices, chain = walks.follow(require_model(model), policy)
     steps = None if steps is None else read_count(steps, "steps", 0, 2**62)
     streams = Streams(seed)

@@ -42,11 +42,9 @@ class ModelSource:
     def __init__(self, model: Model, start: Any, streams: Streams) -> None:
         self.frame = model
         self.ends = endings.terminal(model)
-        weights = (1.0 if start is None else model.start_weights(start)) * ~self.ends
-        if not weights.any():
-            raise ModelError("Every episode would begin in a terminal state, so nothing can be learned. Change start=.")
+        weights = endings.first_weights(model, start)
         self._origins = np.flatnonzero(weights)
-        self._starts = Outcomes.of_weights(weights / weights.sum())
+        self._starts = Outcomes.of_weights(weights)
         rows = model.rows if model.sense == "max" else model.rows.negated()
         self._paid = frozen(rows.r if rows.rewards is None else rows.rewards)
         self._keys, self._noise = streams.keys(4), streams.generator() if model.reward_sd else None
