@@ -31,6 +31,13 @@ def first(mask: pl.Series) -> int:
     return int(mask.fill_null(False).arg_true()[0])
 
 
+def to_array(cells: pl.Series) -> Array:
+    """Numbers without nulls as an array. NumPy joins the pieces several times faster than Polars, in huge pages."""
+    return (
+        np.concatenate([piece.to_numpy() for piece in cells.get_chunks()]) if cells.n_chunks() > 1 else cells.to_numpy()
+    )
+
+
 def decimal_marks(texts: Iterable[str]) -> set[str]:
     """The decimal marks that some of `texts` can only be read with.
 
@@ -59,7 +66,7 @@ def to_numbers(
     if blank is None and cells.has_nulls():
         raise refusal(cells, first(cells.is_null()), place, "Expected a number.")
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-        return cells.cast(pl.Float64).fill_null(blank or 0).to_numpy()
+        return to_array(cells.cast(pl.Float64).fill_null(blank or 0))
     if cells.dtype != pl.String and not isinstance(cells.dtype, pl.Categorical | pl.Enum):
         raise ModelError(f"{place(0)}: {cells.name} holds values of type {cells.dtype}. Expected numbers.")
     cells = cells.cast(pl.String)
@@ -68,7 +75,7 @@ def to_numbers(
     if odd.any() or mark() != ".":
         numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         odd = cells.is_not_null() & (~numbers.is_finite().fill_null(False) | cells.str.contains(_TWO_WAYS))
-    values = numbers.fill_null(blank or 0).to_numpy()
+    values = to_array(numbers.fill_null(blank or 0))
     if not odd.any():
         return values
     texts = cells.filter(odd)

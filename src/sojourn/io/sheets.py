@@ -1,13 +1,56 @@
-"""A table as its file holds it: what the readers of each container hand over."""
+"""What the readers of each kind of table file take, and what they hand over."""
 
 from __future__ import annotations
 
+import io
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
-from sojourn.io.headers import Row, column_names
+from sojourn.io.headers import Recogniser, Row, column_names
+from sojourn.io.text import PathLike, existing, file_name, read_bytes
+
+
+@dataclass(frozen=True)
+class Source:
+    """Bytes that can be read more than once: a file, or what came down a pipe."""
+
+    name: str
+    origin: Path | bytes
+
+    @classmethod
+    def of(cls, path: PathLike) -> Source:
+        stays = os.fspath(path) != "-" and existing(path).is_file()
+        return cls(file_name(path), existing(path).absolute() if stays else read_bytes(path))
+
+    @property
+    def size(self) -> int:
+        return len(self.origin) if isinstance(self.origin, bytes) else self.origin.stat().st_size
+
+    def open(self) -> BinaryIO:
+        return io.BytesIO(self.origin) if isinstance(self.origin, bytes) else self.origin.open("rb")
+
+    def start(self, count: int) -> bytes:
+        with self.open() as file:
+            return file.read(count)
+
+    def end(self, count: int) -> bytes:
+        with self.open() as file:
+            file.seek(max(self.size - count, 0))
+            return file.read()
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the caller of `open_table` knows of the table."""
+
+    header: Recogniser | None
+    numeric: Callable[[str], bool]
+    labels: Callable[[str], bool]
 
 
 @dataclass(frozen=True, eq=False)

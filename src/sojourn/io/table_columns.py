@@ -12,10 +12,11 @@ import numpy as np
 import polars as pl
 
 from sojourn.errors import ModelError
-from sojourn.io.cells import Place, first, refusal
+from sojourn.io.cells import Place, first, refusal, to_array
 from sojourn.io.spelling import implied_labels
 from sojourn.io.tables import Table
 from sojourn.kernels.arrays import Ints, index_type
+from sojourn.kernels.threads import in_parallel
 from sojourn.models.labels import Labels, listing
 from sojourn.models.transitions import Transitions, column_named
 
@@ -73,21 +74,41 @@ def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, l
     for cells in columns:
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
             raise ModelError(f"{place(0)}: {cells.name} holds values of type {cells.dtype}. Expected {noun} labels.")
-        blank = cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
-        if blank.any():
+        if cells.has_nulls() or (cells.dtype.is_float() and cells.is_nan().any()):
+            blank = cells.fill_nan(None).is_null() if cells.dtype.is_float() else cells.is_null()
             raise refusal(cells, first(blank), place, f"Expected the {noun}. Fill it in, or remove the row.")
     if len(columns[0]) and (numbered := _numbered(columns, noun)):
         return numbered
     texts = [_as_text(cells) for cells in columns]
-    distinct = pl.concat([cells.unique(maintain_order=True) for cells in texts]).unique(maintain_order=True)
+    distinct, codes = _distinct(texts[0]), []
+    for cells in texts:
+        coded = _coded(cells, distinct)
+        if coded.has_nulls():
+            distinct = pl.concat([distinct, _distinct(cells.filter(coded.is_null()))])
+            coded = _coded(cells, distinct)
+        codes.append(to_array(coded).astype(index_type(len(distinct)), copy=False))
     labels, positions = implied_labels(distinct.to_list(), noun)
-    positions = positions.astype(index_type(len(positions)))
-    kind = pl.Enum(distinct)
-    return labels, [positions[cells.cast(kind).to_physical().to_numpy()] for cells in texts]
+    moved = (positions[1:] < positions[:-1]).any()
+    return labels, [positions[each] for each in codes] if moved else codes
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_suffix(".0") if cells.dtype.is_float() else cells.cast(pl.String)
+
+
+def _in_runs(cells: pl.Series) -> bool:
+    return len(cells) > 1000 and len(cells.head(1000).rle()) < 250
+
+
+def _distinct(cells: pl.Series) -> pl.Series:
+    cells = cells.rle().struct.field("value") if _in_runs(cells) else cells
+    return cells.to_frame().lazy().unique(maintain_order=True).collect(engine="streaming").to_series().alias("label")
+
+
+def _coded(cells: pl.Series, distinct: pl.Series) -> pl.Series:
+    """The position of each cell in `distinct`, or null."""
+    position = pl.first().cast(pl.Enum(distinct), strict=False).to_physical().cast(pl.Int32)
+    return cells.to_frame().lazy().select(position).collect(engine="streaming").to_series()
 
 
 def _numbered(columns: list[pl.Series], noun: str) -> tuple[Labels, list[Ints]] | None:
@@ -97,9 +118,9 @@ def _numbered(columns: list[pl.Series], noun: str) -> tuple[Labels, list[Ints]] 
     numbers = [cells.cast(pl.Int32, strict=False) for cells in columns]
     if any(each.has_nulls() for each in numbers):
         return None
-    codes = [each.to_numpy() for each in numbers]
-    size = max(int(each.max()) for each in codes) + 1
-    if min(each.min() for each in codes) < 0 or size > 4 * len(codes[0]) + 1000:
+    codes = in_parallel(to_array, numbers)
+    size = max(int(each.view(np.uint32).max()) for each in codes) + 1
+    if size > 4 * len(codes[0]) + 1000:
         return None
     for cells, each in zip(columns, codes, strict=True):
         if cells.dtype == pl.String:  # 007 and +7 are longer than 7
@@ -108,8 +129,9 @@ def _numbered(columns: list[pl.Series], noun: str) -> tuple[Labels, list[Ints]] 
                 return None
     used = np.zeros(size, dtype=bool)
     for each in codes:
-        used[each] = True
-        if used.all():
-            return Labels(size, noun), codes
+        for part in (each[:1000], each):
+            used[part] = True
+            if used.all():
+                return Labels(size, noun), codes
     positions = np.cumsum(used, dtype=np.int32) - 1
     return Labels(np.flatnonzero(used), noun), [positions[each] for each in codes]

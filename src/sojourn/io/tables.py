@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,9 +14,9 @@ from sojourn.io.atomic import atomic_path
 from sojourn.io.cells import decimal_marks, to_numbers, to_times
 from sojourn.io.delimited import read_delimited, write_delimited
 from sojourn.io.headers import HEAD_ROWS, Recogniser, column_names
-from sojourn.io.sheets import Sheet
+from sojourn.io.sheets import Hints, Sheet, Source
 from sojourn.io.spelling import tidy
-from sojourn.io.text import PathLike, file_name, read_bytes
+from sojourn.io.text import PathLike
 from sojourn.kernels.arrays import Array
 
 MOST_PARQUET_ROWS = 2**32 - 2
@@ -87,25 +86,31 @@ def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([tidied(cells) for cells in frame])
 
 
+def _never(name: str) -> bool:
+    return False
+
+
 def open_table(
-    path: PathLike, recognise: Recogniser | None = None, numeric: Callable[[str], bool] | None = None
-) -> Table:
+    path: PathLike, recognise: Recogniser | None = None, numeric: Callable[[str], bool] | None = None,
+    labels: Callable[[str], bool] | None = None,
+) -> Table:  # fmt: skip
     """Read a table. Its content tells the container, so `-` and any name will do.
 
-    Two hints are optional. `recognise(cells)` says whether a row is the header. `numeric(name)` says whether a
-    column will be read as numbers, which a long CSV file can then parse at once.
+    Three hints are optional. `recognise(cells)` says whether a row is the header. The others let a long CSV file
+    skip the text: a column for whose name `numeric` holds may come as floats, and one for which `labels` holds as
+    integers, provided that each prints just as it was typed.
     """
-    data, name = read_bytes(path), file_name(path)
-    suffix = Path(path).suffix.lower()
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
+    source, suffix = Source.of(path), Path(path).suffix.lower()
+    name, opening = source.name, source.start(8)
+    if opening.startswith(b"\xd0\xcf\x11\xe0"):
         raise ModelError(f"{name} is an old .xls workbook or has a password. Save it as a plain .xlsx or CSV file.")
-    if data.startswith(b"PK\x03\x04") or suffix == ".xlsx":
+    if opening.startswith(b"PK\x03\x04") or suffix == ".xlsx":
         from sojourn.io.workbooks import read_workbook
 
-        return Table(name, read_workbook(data, name, recognise))
-    if data.startswith(b"PAR1\x15") or suffix == ".parquet":
-        return Table(name, _read_parquet(data, name))
-    return Table(name, read_delimited(data, name, recognise, numeric))
+        return Table(name, read_workbook(source.start(source.size), name, recognise))
+    if opening.startswith(b"PAR1\x15") or suffix == ".parquet":
+        return Table(name, _read_parquet(source))
+    return Table(name, read_delimited(source, Hints(recognise, numeric or _never, labels or _never)))
 
 
 def read_table(path: PathLike) -> pl.DataFrame:
@@ -113,12 +118,14 @@ def read_table(path: PathLike) -> pl.DataFrame:
     return open_table(path).frame
 
 
-def _read_parquet(data: bytes, name: str) -> Sheet:
+def _read_parquet(source: Source) -> Sheet:
+    name = source.name
     try:
-        rows = pl.scan_parquet(io.BytesIO(data)).select(pl.len()).collect().item()
-        if rows > min(MOST_PARQUET_ROWS, max(10_000 * len(data), 10**7)):
-            raise ModelError(f"{name} declares {rows:,} rows in {len(data):,} bytes, which is over the limit.")
-        frame = pl.read_parquet(io.BytesIO(data))
+        scan = pl.scan_parquet(source.origin, glob=False, hive_partitioning=False)
+        rows = scan.select(pl.len()).collect().item()
+        if rows > min(MOST_PARQUET_ROWS, max(10_000 * source.size, 10**7)):
+            raise ModelError(f"{name} declares {rows:,} rows in {source.size:,} bytes, which is over the limit.")
+        frame = scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise ModelError(f"{name} is not a readable Parquet file ({error!s:.100}). Export it again.") from None
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
