@@ -126,7 +126,7 @@ def _labels(file: Container, noun: str, count: int) -> Labels:
     values = json.loads(file.read(f"{noun}s", "u").tobytes())
     if len(values) != count:
         raise file.damaged(f"it has {len(values)} labels for {count} {noun}s")
-    return Labels(values if set(map(type, values)) <= {str, int} else map(restored_label, values), noun)
+    return Labels.distinct(values if set(map(type, values)) <= {str, int} else map(restored_label, values), noun)
 
 
 def _draft(file: Container, description: dict[str, Any], first: int, stop: int) -> Draft:

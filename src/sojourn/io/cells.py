@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
@@ -38,12 +38,14 @@ def to_array(cells: pl.Series) -> Array:
     )
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The decimal marks that some of `texts` can only be read with.
+def decimal_marks(cells: pl.Series) -> set[str]:
+    """The decimal marks that some of the texts can only be read with.
 
-    >>> decimal_marks(["0,5", "1.234", "7", "note"])
+    >>> decimal_marks(pl.Series(["0,5", "1.234", "7", "note"]))
     {','}
     """
+    shapes = cells.filter(cells.str.contains(r"^[^A-DF-Za-df-z]*[.,][^A-DF-Za-df-z]*$")).str.replace_all("[1-9]", "1")
+    texts = shapes.str.replace_all(r"\d{5,}", "11111").unique()
     marks = set()
     for text in texts:
         readable = [mark for mark in ".," if spelled_number(text, mark) is not None]
@@ -110,9 +112,8 @@ def _spelled(
 
 
 def _column_marks(cells: pl.Series, mark: str | None) -> set[str]:
-    """What the column's own numbers show, or else its table's."""
-    shapes = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(_TWO_WAYS)).str.replace_all("[1-9]", "1")
-    return decimal_marks(shapes.unique().to_list()) or ({mark} if mark else set())
+    """What the column's own numbers show, or else its table's. A table that has both marks leaves both open."""
+    return set(mark) if mark == ".," else decimal_marks(cells) or set(mark or "")
 
 
 # Formats that share a line look alike, so a column that fits several of them must give the same moments in each.

@@ -96,7 +96,7 @@ def _read(source: Source, hints: Hints, decoded: bool) -> Sheet | None:
         frame = _read_long(text, column_names(header), first_line, types)
     clean, line_each = frame is not None and not found.untidy, frame is not None and not found.quotes
     if frame is None:
-        frame = frame_of(header, list(_checked_rows(text, len(header), top)))
+        frame = frame_of(header, _checked_rows(text, len(header), top))
     if found.apostrophes or b"'" in preamble:
         frame = frame.with_columns(pl.selectors.string().str.replace(f"^'({_FORMULA})", "${1}"))
     header = [re.sub(f"^'(?={_FORMULA})", "", cell) for cell in header]
@@ -104,7 +104,7 @@ def _read(source: Source, hints: Hints, decoded: bool) -> Sheet | None:
     def place(row: int) -> str:
         return f"line {first_line + row if line_each else text.line(top + 1 + row)}"
 
-    return Sheet(header, frame, place, None if text.separator == ";" else ".", clean)
+    return Sheet(header, frame, place, None if text.separator == ";" else ".", clean=clean)
 
 
 def _separator(source: Source) -> str:
@@ -174,8 +174,6 @@ def _read_long(text: _Text, names: list[str], first_line: int, types: dict[str, 
 def _checked_rows(text: _Text, width: int, top: int) -> Iterator[Row]:
     line, row = 0, None
     for line, row in itertools.islice(text.records(), top + 1, None):
-        if len(row) == 1 < width and is_comment(row):
-            row = []
         if len(row) > width and "".join(row[width:]).strip():
             raise text.refusal(
                 line,

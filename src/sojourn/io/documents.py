@@ -51,7 +51,7 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
     except RecursionError:
         raise ModelError(f"{name}: a label is nested too deeply. Expected text, a number or a list.") from None
     except InvalidModel as error:
-        state = getattr(error.faults[0], "state", None) if error.faults else None
+        state = error.faults[0].state if error.faults else None
         if state is None:
             raise
         line = line_of(text, document.route_to(state))

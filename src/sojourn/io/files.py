@@ -75,7 +75,10 @@ def save(model: Any, path: PathLike, drop: str | Collection[str] = ()) -> None:
         raise ModelError("The model is one block of a larger one's states. Save the whole model.")
     elif drop:
         model = without(model, drop)
-    module.write(model, Path(path).expanduser())
+    try:
+        module.write(model, Path(path).expanduser())
+    except UnicodeEncodeError as error:
+        raise ModelError(f"Cannot write {path}: a label is not valid Unicode ({error.reason}). Rename it.") from None
 
 
 def _require_path(path: Any, call: str) -> None:

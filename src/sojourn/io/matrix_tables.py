@@ -34,7 +34,7 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
         raise refusal(rows, first(rows.is_null()), table.place, "Expected the state. Fill it in, or remove the row.")
     targets = _match(table, rest, rows.unique(maintain_order=True).to_list())
     others = [name for name in rest if name not in targets]
-    paid, settings = reward_column(table, others, reward)
+    paid, settings = reward_column(table, [name for name in others if name != "R" or reward], reward)  # as in SIR
     action = next((name for name in others if role_of(name) == "action" and len(name) > 1), None)
     targets |= {name: table.headers[name] for name in others if name not in (paid, action) and _is_state(table, name)}
     for label, count in Counter(targets.values()).items():

@@ -45,7 +45,7 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
     try:
         return build(found.transitions.draft(), found.transitions.reward is not None, found.settings, **overrides)
     except InvalidModel as error:
-        state = getattr(error.faults[0], "state", None) if error.faults else None
+        state = error.faults[0].state if error.faults else None
         if state is None:
             raise
         raise InvalidModel(f"{table.place(found.row_of(state))}: {error}", error.faults) from None

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import io
+import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -61,13 +62,16 @@ class Sheet:
     frame: pl.DataFrame
     place: Callable[[int], str]
     mark: str | None = None  # the decimal mark to assume where the numbers themselves do not tell
+    typed: bool = True  # whether numbers appear as somebody typed them
     clean: bool = False  # whether text is known to need no tidying
 
 
-def frame_of(header: Row, rows: Sequence[Row]) -> pl.DataFrame:
+def frame_of(header: Row, rows: Iterable[Row]) -> pl.DataFrame:
     """Rows of text, cut or padded to the header's width."""
-    columns = {
-        name: [row[at] or None if at < len(row) else None for row in rows]
-        for at, name in enumerate(column_names(header))
-    }
-    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    names, waiting = column_names(header), iter(rows)
+    schema = dict.fromkeys(names, pl.String)
+    frames = [pl.DataFrame(schema=schema)]
+    while batch := list(itertools.islice(waiting, 50_000)):  # Python's strings are too large to keep them all
+        columns = {name: [row[at] or None if at < len(row) else None for row in batch] for at, name in enumerate(names)}
+        frames.append(pl.DataFrame(columns, schema=schema))
+    return pl.concat(frames)

@@ -80,8 +80,8 @@ def number_text(number: Number) -> str:
 
 
 def tidy(text: str) -> str:
-    """A label without the differences that nobody sees: spaces around it, and how its accents are stored."""
-    return unicodedata.normalize("NFC", text).strip()
+    """A label without the differences that nobody sees: outer and no-break spaces, and how accents are stored."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
 def label_text(label: Any) -> str:
@@ -138,4 +138,5 @@ def implied_labels(texts: Sequence[str], noun: str) -> tuple[Labels, Ints]:
     if all(type(value) is int for value in values):
         positions[np.argsort(np.array(values, dtype=np.int64))] = np.arange(len(values))
         values.sort()
-    return compact_labels(values, noun), positions
+        return compact_labels(values, noun), positions
+    return Labels.distinct(values, noun) if isinstance(values[0], str) else Labels(values, noun), positions

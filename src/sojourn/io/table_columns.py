@@ -15,7 +15,7 @@ from sojourn.errors import ModelError
 from sojourn.io.cells import Place, first, refusal, to_array
 from sojourn.io.spelling import implied_labels
 from sojourn.io.tables import Table
-from sojourn.kernels.arrays import Ints, index_type
+from sojourn.kernels.arrays import Ints
 from sojourn.kernels.threads import in_parallel
 from sojourn.models.labels import Labels, listing
 from sojourn.models.transitions import Transitions, column_named
@@ -70,7 +70,7 @@ def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[s
 
 
 def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, list[Ints]]:
-    """The labels in some columns, and each column as positions among them."""
+    """The labels in one or two columns, and each column as positions among them."""
     for cells in columns:
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
             raise ModelError(f"{place(0)}: {cells.name} holds values of type {cells.dtype}. Expected {noun} labels.")
@@ -81,12 +81,16 @@ def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, l
         return numbered
     texts = [_as_text(cells) for cells in columns]
     distinct, codes = _distinct(texts[0]), []
+    kind = pl.Enum(distinct)
     for cells in texts:
-        coded = _coded(cells, distinct)
-        if coded.has_nulls():
-            distinct = pl.concat([distinct, _distinct(cells.filter(coded.is_null()))])
-            coded = _coded(cells, distinct)
-        codes.append(to_array(coded).astype(index_type(len(distinct)), copy=False))
+        coded = _coded(cells, kind)
+        own = to_array(coded.fill_null(0))
+        if coded.has_nulls():  # labels that no earlier column has, such as terminal states
+            new = cells.filter(coded.is_null())
+            fresh, own = _distinct(new), own.copy()
+            own[coded.is_null().to_numpy()] = len(distinct) + to_array(_coded(new, pl.Enum(fresh)))
+            distinct = pl.concat([distinct, fresh])
+        codes.append(own)
     labels, positions = implied_labels(distinct.to_list(), noun)
     moved = (positions[1:] < positions[:-1]).any()
     return labels, [positions[each] for each in codes] if moved else codes
@@ -105,9 +109,9 @@ def _distinct(cells: pl.Series) -> pl.Series:
     return cells.to_frame().lazy().unique(maintain_order=True).collect(engine="streaming").to_series().alias("label")
 
 
-def _coded(cells: pl.Series, distinct: pl.Series) -> pl.Series:
-    """The position of each cell in `distinct`, or null."""
-    position = pl.first().cast(pl.Enum(distinct), strict=False).to_physical().cast(pl.Int32)
+def _coded(cells: pl.Series, kind: pl.Enum) -> pl.Series:
+    """The position of each cell in `kind`, or null."""
+    position = pl.first().cast(kind, strict=False).to_physical().cast(pl.Int32)
     return cells.to_frame().lazy().select(position).collect(engine="streaming").to_series()
 
 

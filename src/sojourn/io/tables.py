@@ -26,7 +26,7 @@ class Table:
     """A file's rows below its header, with the way back to each row's line.
 
     In `frame`, cells of CSV and XLSX files are text as typed, less the spaces around it; empty cells are null.
-    Parquet keeps its types. Empty rows, and empty columns without a name, are left out. `headers` has the header
+    Parquet keeps its types. Empty rows, comments and empty columns without a name, are left out. `headers` has the header
     cell of each column, which is also its name unless it is empty or repeated.
     """
 
@@ -38,10 +38,9 @@ class Table:
         self.headers = {key: cell for key, cell in cells.items() if cell or frame[key].null_count() < frame.height}
         self.frame = pl.DataFrame([frame[key] for key in self.headers])
         self._rows: pl.Series | None = None
-        if self.headers and all(self.frame.null_count().row(0)):
-            filled = self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        if self.headers and all(self.frame.null_count().row(0)[1:]) and not (filled := _filled_rows(self.frame)).all():
             self.frame, self._rows = self.frame.filter(filled), filled.arg_true()
-        self._place, self._usual_mark = sheet.place, sheet.mark
+        self._place, self._usual_mark, self._typed = sheet.place, sheet.mark, sheet.typed
         self._mark = cache(self._decimal_mark)
 
     def place(self, row: int) -> str:
@@ -64,13 +63,26 @@ class Table:
         return to_times(self.frame[column], self.place, self._mark)
 
     def _decimal_mark(self) -> str | None:
-        """The mark that the first rows show, unless the kind of file speaks for the other."""
-        head = self.frame.head(HEAD_ROWS)
-        texts = {text for cells in head if cells.dtype == pl.String for text in cells.drop_nulls()}
-        marks = decimal_marks(text for text in texts if "," in text or "." in text)
-        if self._usual_mark:
-            return None if marks == {","} else self._usual_mark
-        return marks.pop() if len(marks) == 1 else None
+        """The mark that the first rows show, or else the usual one for the kind of file, unless a comma puts that
+        in doubt. A workbook's stored numbers have points, even beside text with commas."""
+        texts = pl.concat([pl.Series([], dtype=pl.String), *self.frame.head(HEAD_ROWS).select(pl.selectors.string())])
+        marks = decimal_marks(texts)
+        if marks == {","}:
+            return "," if self._typed else ".,"
+        if marks == {"."}:
+            return "."
+        return None if texts.str.contains(r"^[+-]?\d+,\d+$").any() else self._usual_mark
+
+
+def _filled_rows(frame: pl.DataFrame) -> pl.Series:
+    """A first cell that starts with #, with nothing beside it, is a comment."""
+    opening = frame.to_series()
+    filled = opening.is_not_null()
+    if frame.width == 1:
+        return filled
+    if opening.dtype == pl.String:
+        filled &= ~opening.str.contains("^(#|```)").fill_null(False)
+    return filled | frame[:, 1:].select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 
 def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
@@ -81,7 +93,9 @@ def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
         lengths = cells.str.len_bytes()
         if lengths.min() == 0:
             cells = cells.replace("", None)
-        return cells.str.normalize("NFC") if (lengths != cells.str.len_chars()).any() else cells
+        if (lengths == cells.str.len_chars()).all():
+            return cells
+        return cells.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
 
     return pl.DataFrame([tidied(cells) for cells in frame])
 

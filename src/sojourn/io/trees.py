@@ -28,14 +28,19 @@ def parse_yaml(text: str, name: str) -> Any:
     try:
         return _Builder(yaml.parse(text, _LOADER), name).document()
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
         opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        raise ModelError(
-            f"{name}, line {mark.line + 1 if mark else 1}: not valid YAML: {error.problem}{opened}."
-        ) from None
+        raise ModelError(f"{name}, line {line}: not valid YAML: {error.problem}{opened}.{_hint(text, line)}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(max(error.character, 0))), 0)) + 1
         raise ModelError(f"{name}, line {line}: not valid YAML: {error.reason}.") from None
+
+
+def _hint(text: str, line: int) -> str:
+    """The usual causes, which the parser's own message does not show."""
+    nearby = "\n".join(text.splitlines()[max(line - 2, 0) : line])
+    causes = {"\t": "tabs", "\xa0": "no-break spaces", "```": "code fence"}
+    return "".join(f" YAML allows no {cause} here." for sign, cause in causes.items() if sign in nearby)
 
 
 class _Builder:

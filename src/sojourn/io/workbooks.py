@@ -44,7 +44,7 @@ def read_workbook(data: bytes, name: str, recognise: Recogniser | None) -> Sheet
     if len(header) * len(rows) > MOST_CELLS:
         raise _too_many_cells(name)
     sheet = f"sheet {title!r}, " * several
-    return Sheet(header, frame_of(header, rows[top + 1 :]), lambda row: f"{sheet}row {top + row + 2}", ".")
+    return Sheet(header, frame_of(header, rows[top + 1 :]), lambda row: f"{sheet}row {top + row + 2}", ".", typed=False)
 
 
 def _too_many_cells(name: str) -> ModelError:
