@@ -1,23 +1,28 @@
-"""A matrix of transition counts as a log, and rewards that the user states instead of observing."""
+"""A matrix of transition counts as a log."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from sojourn.errors import LabelError, ModelError
-from sojourn.estimation.coding import as_labels
-from sojourn.estimation.linking import find_label, terminal_mask
+from sojourn.errors import ModelError
+from sojourn.estimation.linking import Linked, terminal_mask
 from sojourn.estimation.log import Log, absent
-from sojourn.kernels.arrays import Floats, Ints, index_type, owners
+from sojourn.estimation.stated import stated_rewards
+from sojourn.estimation.tables import Table
+from sojourn.kernels.arrays import owners
 from sojourn.models.drafts import from_square
 from sojourn.models.labels import Labels
-from sojourn.models.matrices import is_frame, is_keyed, is_sparse
-from sojourn.models.numbers import as_floats, as_number, as_numbers
+from sojourn.models.matrices import frame_parts, is_frame, is_keyed, is_sparse
+from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.results import LabelledMatrix
+from sojourn.models.validation import Draft
+
+_TOTALS = ("all", "total", "sum", "grand total")
 
 
 def holds_counts(log: Any) -> bool:
@@ -37,50 +42,69 @@ def holds_counts(log: Any) -> bool:
     return False
 
 
-def stated_rewards(reward: Any, states: Labels, actions: Labels | None, state: Ints, action: Ints | None) -> Floats:
-    """Each row's reward from a function or mapping of the state, or of the state and action. The default is 0."""
-    width = 1 if actions is None else len(actions) + 1  # the last place is for a null action
-    table = np.zeros((len(states) + 1, width))
-    if callable(reward):
-        for at, label in enumerate(states):
-            paid = [reward(label)] if actions is None else [*(reward(label, each) for each in actions), 0]
-            table[at] = as_floats(as_numbers(paid, "reward"))
-        reward = {}
-    try:
-        for key, value in dict(reward).items():
-            if actions is not None and isinstance(key, tuple) and len(key) == 2 and key not in states:
-                key, value = key[0], {key[1]: value}
-            if actions is not None and is_keyed(value):
-                for name, amount in value.items():
-                    table[find_label(states, key), find_label(actions, name)] = as_number(amount, "reward")
-            else:
-                table[find_label(states, key)] = as_number(value, "reward")
-    except LabelError as error:
-        raise LabelError(f"reward= names something that is not in the log. {error}") from None
-    return table[state, 0 if action is None else action]
+def _nested(rows: Sequence[Any], columns: Sequence[Any], cells: Any) -> dict[Any, dict[Any, Any]]:
+    """A cross table, which has no row for a state that was never left and no column for one never entered."""
+    rows, cells = Labels(rows), as_floats(as_numbers(cells, "counts"))
+    for labels, table in ((rows, cells), (columns, cells.T)):
+        if str(labels[-1]).casefold() in _TOTALS and np.array_equal(table[:-1].sum(axis=0), table[-1]):
+            raise ModelError(f"{labels[-1]!r} holds the totals of the counts, and is no state. Leave it out.")
+    printed = {str(label): label for label in rows}  # a frame's header may be text where its rows are numbers
+    columns = [printed.get(str(label), label) for label in columns]
+    if not set(rows) & set(columns):
+        raise ModelError("The counts have no state in both a row and a column. Label both with the states.")
+    return {row: dict(zip(columns, line.tolist(), strict=True)) for row, line in zip(rows, cells, strict=True)}
 
 
-def _read_matrix(path: Any) -> tuple[Floats, Labels]:
+def _read_file(path: Any) -> dict[Any, dict[Any, Any]]:
     from sojourn.io.spelling import typed_values
     from sojourn.io.tables import open_table
 
     table = open_table(path)
     first, *names = table.frame.columns
-    rows = [str(label) for label in table.frame[first]]
-    if sorted(rows) != sorted(names) or not rows:
-        raise ModelError(
-            f"{table.name} is not a matrix of counts. Its first column must name the same states as its header."
-        )
-    return np.column_stack([table.numbers(name, blank=0) for name in rows]), as_labels(typed_values(rows))
+    if (
+        not names
+        or not table.frame.height
+        or table.frame[first].has_nulls()
+        or len(set(table.headers.values())) < len(names)
+    ):
+        raise ModelError(f"{table.name} is no matrix of counts. Name each state once in its first column and header.")
+    labels = typed_values([*map(str, table.frame[first]), *names])
+    cells = np.column_stack([table.numbers(name, blank=0) for name in names])
+    return _nested(labels[: len(cells)], labels[len(cells) :], cells)
 
 
-def log_of_counts(counts: Any, states: Any, terminal: Any, reward: Any) -> tuple[Log, int]:
-    """One row per move, standing for its count; and how many repeats of terminal states were set aside."""
+def _read_counts(counts: Any, states: Any) -> Draft:
     if isinstance(counts, LabelledMatrix):
         counts, states = counts.values, counts.columns if states is None else states
     elif isinstance(counts, str | os.PathLike):
-        counts, states = _read_matrix(counts)
-    draft = from_square(counts, states)
+        counts = _read_file(counts)
+    elif is_frame(counts) and (parts := frame_parts(counts))[0] is not None and parts[1] != Labels(len(parts[1])):
+        counts = _nested(parts[0], parts[1], parts[2])
+    try:
+        return from_square(counts, states)
+    except ModelError as error:
+        raise ModelError(re.sub(r"\bP\b(?!\[s)", "counts", str(error))) from None
+
+
+def counts_in(table: Table, states: Labels) -> LabelledMatrix:
+    """The matrix of a table of states, next states and counts."""
+    from scipy import sparse
+
+    assert table.count is not None and table.next_state is not None
+    if any(column is not None for column in (table.id, table.action, table.reward, table.weight, table.ended)):
+        raise ModelError(
+            "The log has next states and a column of counts, so it is a table of counts, which can hold no ids, "
+            "actions, rewards, weights or endings. Give one row per transition, or leave those columns out."
+        )
+    for row in np.flatnonzero((table.state.codes < 0) | (table.next_state < 0) | ~(table.count >= 0))[:1]:
+        raise ModelError(f"In {table.place(row)}: give a state, a next state and a count of 0 or more.")
+    matrix = sparse.csr_array((table.count, (table.state.codes, table.next_state)), shape=(len(states),) * 2)
+    return LabelledMatrix(matrix, states, states)
+
+
+def link_counts(counts: Any, states: Any, terminal: Any, reward: Any) -> Linked:
+    """A log with one row per move, which stands for its count."""
+    draft = _read_counts(counts, states)
     labels, number = draft.layout.states, as_floats(draft.rows.given)
     source, target = owners(draft.rows.indptr).astype(np.int64), draft.rows.indices
     ends = terminal_mask(labels, terminal)
@@ -94,13 +118,13 @@ def log_of_counts(counts: Any, states: Any, terminal: Any, reward: Any) -> tuple
         raise ModelError(f"{move(entry)}, but a terminal state is never left. Take it out of terminal=.")
     used = (number > 0) & ~ends[source]
     source, target, size = source[used], target[used], int(used.sum())
+    if not size:
+        raise ModelError("The counts hold no transition from a state that is not terminal. Give at least one.")
     if not (reward is None or callable(reward) or is_keyed(reward)):
         if np.shape(reward) != (len(labels),):
-            raise ModelError(
-                f"reward is {reward!r:.60}. With counts, give a number for each of the {len(labels)} states."
-            )
+            raise ModelError(f"reward is {reward!r:.60}. With counts, give {len(labels)} numbers, one per state.")
         reward = dict(zip(labels, reward, strict=True))
-    paid = absent() if reward is None else stated_rewards(reward, labels, None, source, None)
-    keys, moves = source * len(labels) + target, np.arange(size, dtype=index_type(size))
+    paid = absent() if reward is None else stated_rewards(reward, labels, source)
+    keys, moves = source * len(labels) + target, owners(np.arange(size + 1))
     log = Log(labels, None, ends, keys, moves, np.array([0, size]), None, paid, absent(), number[used], True)
-    return log, int(number[~used].sum())
+    return Linked(log, {"terminal": int(number[~used].sum())}, [])

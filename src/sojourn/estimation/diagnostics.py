@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.estimation.findings import Finding
-from sojourn.estimation.intervals import ratio, reward_size, unit_of
+from sojourn.estimation.intervals import ratio, unit_of
 from sojourn.estimation.log import Log
 from sojourn.kernels import logs
 from sojourn.kernels.arrays import Array, Floats
@@ -73,11 +73,11 @@ def _scores(log: Log, values: Floats, gamma: float) -> Iterator[tuple[Floats, Fl
     shift = gamma * values[log.target] - np.bincount(log.pair, log.probability * ahead)[log.pair]
     time = _times(log)
     cuts = np.quantile(time[log.move >= 0], [0.25, 0.5, 0.75], method="lower", overwrite_input=True).astype(float)
-    scale = 1 / unit_of(values, reward_size(log))
+    scale = 1 / unit_of(values, log.reward_range)
     columns = log.reward, time, cuts, log.pair, log.source, log.target, shift, values, scale
 
     def sums(means: Floats) -> Floats:
-        return sum(log.over_ids(logs.score_sums, *columns, means, size=len(log.pair_keys), width=3))
+        return log.over_ids(logs.score_sums, *columns, means, size=len(log.pair_keys), width=3)
 
     totals = sums(np.empty((0, 3, 6)))
     means = ratio(totals, totals[:, :, :1])

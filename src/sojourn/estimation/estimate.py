@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import LabelError, ModelError
-from sojourn.estimation import sources
 from sojourn.estimation.coding import Coded, Place, as_labels, factorise
-from sojourn.estimation.counts import holds_counts, log_of_counts, stated_rewards
+from sojourn.estimation.counts import counts_in, holds_counts, link_counts
 from sojourn.estimation.findings import Finding, RowCounts, counted
 from sojourn.estimation.linking import Linked, Linker, find_label, terminal_mask
 from sojourn.estimation.log import Log
 from sojourn.estimation.result import Estimate
-from sojourn.estimation.sources import Table
+from sojourn.estimation.sources import open_log
+from sojourn.estimation.stated import stated_rewards
+from sojourn.estimation.tables import Table, read_long, read_wide
 from sojourn.estimation.times import Step, read_step
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels, listing
@@ -60,30 +61,32 @@ def estimate(
     roles |= {"weight": weight, "ended": bool(ended) if isinstance(ended, np.bool_) else ended}
     if (log is None) == (counts is None):
         raise ModelError("Give either a log or counts=.")
-    place: Place | None = None
     if counts is not None or holds_counts(log):
         for name, value in (roles | {"reward": None, "wide": wide, "step": step}).items():
             if value is not None:
                 raise ModelError(f"{name} is given, but a matrix of counts has no use for it. Leave it out.")
-        moves, repeats = log_of_counts(log if counts is None else counts, states, terminal, reward)
-        linked = Linked(moves, {"terminal": repeats}, [], None)
+        linked = link_counts(log if counts is None else counts, states, terminal, reward)
     else:
-        linked, place = _link(log, roles, wide, states, terminal, read_step(step), gaps)
-    fitted, findings = _without_dead_ends(linked.log, dead_ends, place)
-    _check_rewards(fitted, place)
-    dropped = linked.log.n_transitions - fitted.n_transitions
-    rows = RowCounts(fitted.n_transitions, into_dead_ends=dropped, **linked.fates)
-    if not fitted.n_transitions:
+        linked = _link(log, roles, wide, states, terminal, read_step(step), gaps)
+    fitted, rows, findings = _usable_part(linked, dead_ends)
+    return Estimate(fitted, gamma, sense, level, rows, findings, str(linked.step) if linked.step else None)
+
+
+def _usable_part(linked: Linked, dead_ends: str) -> tuple[Log, RowCounts, tuple[Finding, ...]]:
+    log, findings = _without_dead_ends(linked.log, dead_ends, linked.place)
+    _check_rewards(log, linked.place)
+    dropped = linked.log.n_transitions - log.n_transitions
+    rows = RowCounts(log.n_transitions, into_dead_ends=dropped, **linked.fates)
+    if not log.n_transitions:
         raise ModelError(
             f"The log has no transitions to fit ({rows}). It needs an id with two rows one step apart"
             f"{', and a terminal= state or a cycle' if dropped else ''}."
         )
-    used = fitted.left | fitted.entered
+    used = log.left | log.entered
     if not used.all():
         message = "These states are in no transition, and are left out"
-        findings.append(Finding.about("unused_state", message, fitted.states, np.flatnonzero(~used)))
-    told = (*linked.findings, *findings)
-    return Estimate(fitted.on_states(used), gamma, sense, level, rows, told, str(linked.step) if linked.step else None)
+        findings.append(Finding.about("unused_state", message, log.states, np.flatnonzero(~used)))
+    return log.on_states(used), rows, (*linked.findings, *findings)
 
 
 def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
@@ -94,30 +97,24 @@ def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
 
 def _link(
     log: Any, roles: dict[str, Any], wide: Any, states: Any, terminal: Any, step: Step | None, gaps: str
-) -> tuple[Linked, Place]:
+) -> Linked:
     stated = roles["reward"] if isinstance(roles["reward"], Mapping) or callable(roles["reward"]) else None
     roles["reward"] = roles["reward"] if stated is None else False
     simulated = getattr(log, "model", None) if hasattr(log, "paths") else None
-    source = sources.open_log(_episode_columns(log) if isinstance(simulated, Model) else log, roles)
-    if wide is None and isinstance(roles["state"], list | tuple):
-        wide = roles["state"]
-    table = (
-        sources.read_long(source, roles, step)
-        if wide is None or wide is False
-        else sources.read_wide(source, roles, wide)
-    )
+    source = open_log(_episode_columns(log) if isinstance(simulated, Model) else log, roles)
+    table = read_long(source, roles, step) if wide is None or wide is False else read_wide(source, roles, wide)
     if isinstance(simulated, Model):
         states = simulated.states if states is None else states
-        terminal = simulated.terminal if terminal is None or (terminal == () and terminal not in states) else terminal
+        terminal = [
+            *simulated.terminal,
+            *simulated.states.take(np.flatnonzero(terminal_mask(simulated.states, terminal))),
+        ]
     labels, table = _in_order(table, states)
+    if table.count is not None:
+        return link_counts(counts_in(table, labels), None, terminal, stated)
     if stated is not None:
-        actions = None if table.action is None else Labels(table.action.labels, "action")
-        paid = stated_rewards(
-            stated, labels, actions, table.state.codes, None if table.action is None else table.action.codes
-        )
-        table = replace(table, reward=paid)
-    linker = Linker(table, labels, terminal_mask(labels, terminal))
-    return linker.link(step, gaps, known_rewards=stated is not None), linker.place
+        table = replace(table, reward=stated_rewards(stated, labels, table.state.codes, table.action))
+    return Linker(table, labels, terminal_mask(labels, terminal)).link(step, gaps, known_rewards=stated is not None)
 
 
 def _episode_columns(episodes: Any) -> dict[str, Any]:

@@ -30,12 +30,6 @@ def unit_of(*sizes: Array) -> float:
     return math.ldexp(1.0, min(max(math.frexp(largest)[1], -1000), 1000))
 
 
-def reward_size(log: Log) -> Floats:
-    """The extremes of the rewards that are used."""
-    used = log.move[: len(log.reward)] >= 0
-    return np.array([log.reward.min(where=used, initial=0.0), log.reward.max(where=used, initial=0.0)])
-
-
 def _margins(variance: Floats, third: Floats, quantile: float) -> Floats:
     """How far an interval reaches below and above its estimate. It is stretched on the side of the skew."""
     error = np.sqrt(variance)
@@ -49,11 +43,11 @@ class Residuals:
     def __init__(self, log: Log, centre: Floats, ahead: Floats, level: float) -> None:
         self.log, self._level = log, level
         self.count = log.pair_tally.count
-        self.unit = unit_of(centre, ahead, reward_size(log))
+        self.unit = unit_of(centre, ahead, log.reward_range)
         self._centre = centre / self.unit
         self._terms = log.pair, ahead - centre[log.pair], ratio(self.count, log.pair_tally.mass) / self.unit
-        parts = log.over_ids(logs.residual_powers, log.reward, log.weight, log.repeats, *self._terms, size=len(centre))
-        self._sum, self.squares, self.cubes, self._fourths, self.id_squares, self.id_cubes = sum(parts).T
+        sums = log.over_ids(logs.residual_powers, log.reward, log.weight, log.repeats, *self._terms, size=len(centre))
+        self._sum, self.squares, self.cubes, self._fourths, self.id_squares, self.id_cubes = sums.T
 
     @cached_property
     def floored(self) -> Floats:
@@ -87,7 +81,7 @@ class Residuals:
         if log.n_ids < 2:
             return np.zeros((3, width))
         arguments = log.reward, log.weight, *self._terms, np.ascontiguousarray(influence)
-        return sum(log.over_ids(logs.influence_powers, *arguments, size=len(influence), width=1 + width // 4))
+        return log.over_ids(logs.influence_powers, *arguments, size=len(influence), width=1 + width // 4)
 
     def margins(self, variance: Floats, third: Floats, id_squares: Floats, id_cubes: Floats) -> Floats:
         """The outermost of the floored and the clustered margins, in the units of the rewards."""

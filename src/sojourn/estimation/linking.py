@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import LabelError, ModelError
-from sojourn.estimation.coding import as_labels
+from sojourn.estimation.coding import Place, as_labels
 from sojourn.estimation.findings import Finding, counted
 from sojourn.estimation.log import Log, absent
 from sojourn.estimation.ordering import id_starts, sorting_order
-from sojourn.estimation.sources import Table
+from sojourn.estimation.tables import Table
 from sojourn.estimation.times import Spacing, Step, find_spacing
 from sojourn.kernels.arrays import Array, Ints, Mask, index_type
 from sojourn.kernels.threads import in_parallel
@@ -33,7 +33,7 @@ def find_label(labels: Labels, label: Any) -> int:
 
 
 def terminal_mask(states: Labels, terminal: Any) -> Mask:
-    one = terminal in states or isinstance(terminal, str) or not isinstance(terminal, Iterable)
+    one = (terminal in states and terminal != ()) or isinstance(terminal, str) or not isinstance(terminal, Iterable)
     mask = np.zeros(len(states), dtype=bool)
     try:
         mask[[find_label(states, label) for label in (() if terminal is None else [terminal] if one else terminal)]] = 1
@@ -47,7 +47,8 @@ class Linked:
     log: Log
     fates: dict[str, int]
     findings: list[Finding]
-    step: Step | None
+    step: Step | None = None
+    place: Place | None = None  # of a sorted row
 
 
 class Linker:
@@ -58,17 +59,17 @@ class Linker:
         self.actions = None if table.action is None else as_labels(table.action.labels, "action")
         self._place = table.place
         self._order = sorting_order(table.id, None if table.time is None else table.time.values)
-        columns = [table.reward, table.id, table.state.codes, table.time and table.time.values, table.weight]
+        columns: list[Any] = [table.reward, table.id, table.state.codes, table.time and table.time.values, table.weight]
         columns += [None if table.action is None else table.action.codes, table.next_state, table.ended]
-        self.reward, ids, self.state, times, self.weight, self.action, self.named_next, self.ended = (
-            columns if self._order is None else in_parallel(self._sorted, columns)
-        )
+        if self._order is not None:
+            columns = in_parallel(self._sorted, columns)
+        self.reward, ids, self.state, times, self.weight, self.action, self.named_next, self.ended = columns
         self.time = None if table.time is None else replace(table.time, values=times)
         self.starts = id_starts(ids, len(self.state))
         self.lasts = self.starts[1:] - 1
 
     def _sorted(self, column: Any) -> Any:
-        return column.take(self._order, mode="wrap") if isinstance(column, np.ndarray) else column
+        return column[self._order] if isinstance(column, np.ndarray) else column
 
     def place(self, row: Any) -> str:
         return self._place(int(row if self._order is None else self._order[row]))
@@ -100,7 +101,7 @@ class Linker:
                 f"The log was split at {counted(fates['before_gap'], 'gap')}. No transition is counted across one."
             )
             self.findings.append(Finding("gaps_split", message))
-        return Linked(self._log(following, known_rewards), fates, self.findings, step)
+        return Linked(self._log(following, known_rewards), fates, self.findings, step, self.place)
 
     def _ending_rows(self) -> Ints:
         if self.ended is None or isinstance(self.ended, bool):
@@ -177,8 +178,8 @@ class Linker:
         if (close := apart < spacing.shortest).any():
             row = self._first_within_id(close)
             raise ModelError(
-                f"Two rows are less than the step of {spacing.step} apart: {self.place(row)} and {self.place(row + 1)}. "
-                f"Keep one row per step, or give a smaller step= or {ignore}."
+                f"Two rows are less than the step of {spacing.step} apart: {self.place(row)} and "
+                f"{self.place(row + 1)}. Keep one row per step, or give a smaller step= or {ignore}."
             )
         rows = np.flatnonzero((apart > spacing.longest) & (following[:-1] >= 0))
         if len(rows) and gaps == "refuse":
@@ -228,8 +229,9 @@ class Linker:
     def _check_weights(self, following: Ints) -> None:
         if self.weight is None:
             return
-        for row in np.flatnonzero(~((self.weight >= 0) & (self.weight < np.inf)) & (following >= 0))[:1]:
-            raise ModelError(f"The weight is {self.weight[row]} in {self.place(row)}. Give a finite number, 0 or more.")
+        usable = (self.weight == 0) | ((self.weight > 1e-100) & (self.weight < 1e100))  # their squares are summed
+        for row in np.flatnonzero(~usable & (following >= 0))[:1]:
+            raise ModelError(f"The weight is {self.weight[row]} in {self.place(row)}. Give 0, or 1e-100 to 1e100.")
         following[(self.weight == 0) & (following >= 0)] = _FATES["zero_weight"]
 
     def _log(self, following: Ints, known_rewards: bool) -> Log:

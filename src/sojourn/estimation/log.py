@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -109,11 +109,17 @@ class Log:
         """How many ids have transitions."""
         return int(np.count_nonzero(np.maximum.reduceat(self.move, self.starts[:-1]) >= 0))
 
-    def over_ids(self, kernel: Kernel, *arguments: Any, size: int, width: int = 1) -> list[Any]:
-        """Run a kernel on ranges of ids. Each range fills its own table of `size` rows, so large tables get one."""
+    @cached_property
+    def reward_range(self) -> Floats:
+        """The extremes of the rewards that are used, and of 0."""
+        used = self.move[: len(self.reward)] >= 0
+        return np.array([self.reward.min(where=used, initial=0.0), self.reward.max(where=used, initial=0.0)])
+
+    def over_ids(self, kernel: Kernel, *arguments: Any, size: int, width: int = 1) -> Floats:
+        """A kernel's sums over all ids. Each thread fills its own table of `size` rows, so a large table gets one."""
         rows = len(self.move)
         parts = Parts(self.starts) if size * thread_count() <= rows else Parts.whole(len(self.starts) - 1)
-        return parts.run(form_of(kernel, rows * width), self.starts, self.move, *arguments)
+        return reduce(np.add, parts.run(form_of(kernel, rows * width), self.starts, self.move, *arguments))
 
     def keeping(self, moves: Mask) -> Log:
         """The log in which only the rows that make `moves` are transitions."""
@@ -133,7 +139,8 @@ class Log:
         return replace(self._renumbered(merged, keys), actions=None)
 
     def _renumbered(self, numbers: Ints, keys: Ints) -> Log:
-        return replace(self, keys=keys, move=np.append(numbers, -1).astype(index_type(len(keys)))[self.move])
+        table: Array = np.append(numbers, -1).astype(index_type(len(keys)))
+        return replace(self, keys=keys, move=table[self.move])
 
     def on_states(self, states: Mask) -> Log:
         """Forget the other states, which are in no move."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sojourn.kernels.arrays import Array, Ints, index_type
+from sojourn.kernels.arrays import Array, Ints
 
 
 def sorting_order(ids: Ints | None, times: Array | None) -> Ints | None:
@@ -27,7 +27,7 @@ def sorting_order(ids: Ints | None, times: Array | None) -> Ints | None:
         np.add(packed, key, out=packed, dtype=np.int64, casting="unsafe")
         packed -= key.min().astype(np.int64)
     packed <<= row_bits
-    packed |= np.arange(rows, dtype=index_type(rows))
+    packed |= np.arange(rows, dtype=np.uint32) if row_bits <= 32 else np.arange(rows)
     packed.sort()
     packed &= (1 << row_bits) - 1
     return packed

@@ -31,8 +31,8 @@ class Proportions:
         self.lower, self.upper = wilson(log.probability, self._trials[log.pair], np.maximum(self._z, clustered))
 
     def _clustered_quantiles(self, log: Log, level: float) -> Floats:
-        parts = log.over_ids(logs.count_products, log.weight, log.pair, len(log.pair_keys), size=len(log.keys))
-        (squares, products), (totals, ids) = (sum(tables).T for tables in zip(*parts, strict=True))
+        sums = log.over_ids(logs.count_products, log.weight, log.pair, len(log.pair_keys), size=len(log.keys))
+        (squares, products), (totals, ids) = np.split(sums.T, [len(log.keys)], axis=1)
         p, pair = log.probability, log.pair
         scatter = np.maximum(squares - 2 * p * products + p**2 * totals[pair], 0)
         inflation = ratio(ids, ids - 1)[pair] * ratio(scatter, log.pair_tally.squared_mass[pair] * p * (1 - p))

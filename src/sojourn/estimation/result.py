@@ -41,8 +41,11 @@ _UNSEEN_CELLS = 250_000  # a larger table of transitions lists only those that w
 class Limits(LabelledVector):
     """One end of each state's interval. `[state]` computes that state's alone; `.values` computes them all."""
 
-    def __init__(self, compute: Callable[[Ints], Floats], labels: Labels, name: str) -> None:
-        self._compute, self.labels, self.name, self.error_bound = compute, labels, name, 0.0
+    def __init__(self, both_ends: Callable[[Ints], Floats], labels: Labels, name: str) -> None:
+        self._both_ends, self.labels, self.name, self.error_bound = both_ends, labels, name, 0.0
+
+    def _compute(self, positions: Ints) -> Floats:
+        return self._both_ends(positions)[("lower", "upper").index(self.name)]
 
     @cached_property
     def values(self) -> Floats:  # type: ignore[override]
@@ -116,11 +119,11 @@ class Estimate(LabelledVector):
 
     @cached_property
     def lower(self) -> Limits:
-        return Limits(lambda positions: self._limits(positions)[0], self.states, "lower")
+        return Limits(self._limits, self.states, "lower")
 
     @cached_property
     def upper(self) -> Limits:
-        return Limits(lambda positions: self._limits(positions)[1], self.states, "upper")
+        return Limits(self._limits, self.states, "upper")
 
     def interval(self, start: Any) -> Interval:
         """The mean value of a cohort, with its limits. `start` is a state, or weights over states."""
@@ -131,6 +134,9 @@ class Estimate(LabelledVector):
         """The estimate from the transitions that agree with a deterministic policy, chosen without this log."""
         if self._log.actions is None:
             raise ModelError("The log has no actions, so there is no policy to evaluate. Its values are in .values.")
+        policy = getattr(policy, "policy", policy)
+        if isinstance(policy, Mapping) and getattr(policy, "layout", None) is not self.model.layout:
+            policy = {state: action for state, action in policy.items() if state in self.states}  # others went unseen
         choices = read_policy(self.model, policy)
         if not choices.deterministic:
             raise ModelError(
@@ -237,24 +243,27 @@ class Estimate(LabelledVector):
     def _tests(self) -> list[Finding]:
         return list(diagnostics.score_findings(self._log, self.solution))
 
-    def columns_at(self, positions: Ints) -> dict[str, Any]:
-        """The table's columns for some states. `count` is how often a state was left; values need a gamma."""
+    def columns(self, limited: Ints | None = None) -> dict[str, Any]:
+        """The table, without its states. `count` is how often a state was left; values need a gamma.
+
+        If the positions of some states are given, only their limits are computed, and the others are NaN.
+        """
         log = self._log
-        count = np.bincount(log.source, log.tally.count, len(self)).astype(np.int64)
-        columns: dict[str, Any] = {"count": count[positions]}
+        columns: dict[str, Any] = {"count": np.bincount(log.source, log.tally.count, len(self)).astype(np.int64)}
         if self.gamma is not None:
-            lower, upper = self._limits(positions)
-            columns |= {"value": self.values[positions], "lower": lower, "upper": upper}
+            limits, positions = np.full((2, len(self)), np.nan), np.arange(len(self)) if limited is None else limited
+            limits[:, positions] = self._limits(positions)
+            columns |= {"value": self.values, "lower": limits[0], "upper": limits[1]}
             if self.cross_fitted is not None:
-                columns["cross_fitted"] = self.cross_fitted.values[positions]
-                columns["action"] = self.model.layout.action_labels(self.solution.choices.pairs[positions])
+                actions = self.model.layout.action_labels(self.solution.choices.pairs)
+                columns |= {"cross_fitted": self.cross_fitted.values, "action": actions}
         return columns
 
     def to_polars(self) -> Any:
-        return polars_frame({"state": self.states, **self.columns_at(np.arange(len(self)))})
+        return polars_frame({"state": self.states, **self.columns()})
 
     def to_pandas(self) -> Any:
-        return import_pandas().DataFrame(self.columns_at(np.arange(len(self))), index=pandas_index(self.states))
+        return import_pandas().DataFrame(self.columns(), index=pandas_index(self.states), copy=True)
 
     def summary(self) -> str:
         """What was fitted to what, and the findings."""
@@ -271,10 +280,10 @@ class Estimate(LabelledVector):
     def __repr__(self) -> str:
         shown = np.array(shown_positions(len(self)))
         try:
-            columns = {"state": self.states.take(shown), **self.columns_at(shown)}
+            columns = {"state": self.states, **self.columns(shown)}
         except SojournError:  # the summary says why there are no values
             return f"Estimate of {self.model!r}\n{self.summary()}"
-        lines = [[digits(cell, most=6) for cell in line] for line in zip(*columns.values(), strict=True)]
+        lines = [[digits(column[at], most=6) for column in columns.values()] for at in shown.tolist()]
         return f"{text_table(list(columns), lines, len(self))}\n{self.summary()}"
 
 

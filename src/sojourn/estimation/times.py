@@ -6,7 +6,7 @@ import datetime
 import math
 import numbers
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -76,9 +76,6 @@ class Times:
     values: Array
     tick: Step | None = None
     rounding: float = 0.0  # how far rounding may have moved a difference
-
-    def take(self, rows: Any) -> Times:
-        return replace(self, values=self.values[rows])
 
 
 def read_times(column: Any, place: Place, step: Step | None) -> Times:

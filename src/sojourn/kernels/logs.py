@@ -100,11 +100,10 @@ def influence_powers(
 
 
 @kernel
-def count_products(
-    first: int, last: int, starts: Ints, move: Ints, weight: Floats, unit: Ints, n_units: int
-) -> tuple[Floats, Floats]:
-    """With c an id's count of a move and n its count of the unit: c^2 and c n per move, n^2 and n > 0 per unit."""
-    by_move, by_unit = np.zeros((len(unit), 2)), np.zeros((n_units, 2))
+def count_products(first: int, last: int, starts: Ints, move: Ints, weight: Floats, unit: Ints, n_units: int) -> Floats:
+    """With c an id's count of a move and n its count of the unit: c^2 and c n per move, then n^2 and n > 0 per unit."""
+    sums = np.zeros((len(unit) + n_units, 2))
+    by_move, by_unit = sums[: len(unit)], sums[len(unit) :]
     made, left = np.zeros(len(unit)), np.zeros(n_units)
     for i in range(first, last):
         for row in range(starts[i], starts[i + 1]):
@@ -125,7 +124,7 @@ def count_products(
             m = move[row]
             if m >= 0:
                 made[m] = left[unit[m]] = 0.0
-    return by_move, by_unit
+    return sums
 
 
 @kernel

@@ -14,8 +14,10 @@ from sojourn.errors import ModelError
 
 if TYPE_CHECKING:
     from sojourn.estimation.result import Estimate
+    from sojourn.kernels.arrays import Ints
 
 _TABLES = ("values", "transitions", "rewards")
+_MOST_WORK = 2e9  # states times transitions: about a minute
 _OPTIONS = "state|reward|id|time|action|terminal|gamma|ended|step|gaps|dead_ends|wide|next_state|weight|counts"
 
 
@@ -52,6 +54,9 @@ def command(
     table: Annotated[
         str | None, typer.Option(metavar="|".join(_TABLES), help="[default: values, or transitions without --gamma]")
     ] = None,
+    all_intervals: Annotated[
+        bool, typer.Option("--all-intervals", help="Compute every state's interval, even if that takes hours.")
+    ] = False,
     as_json: options.Json = False,
     output: Annotated[
         Path | None,
@@ -80,15 +85,32 @@ def command(
             **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
             step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense or "max",
         )  # fmt: skip
-        chosen = table or ("transitions" if gamma is None else "values")
-        columns = _columns(fit, chosen)
+        if output is not None and table is None:
+            save(fit.model, output)
+            if not as_json:
+                print(f"{fit.summary()}\nSaved the model to {output}.", file=sys.stderr)
+                return
+        limited = None if all_intervals else _affordable(fit)
+        columns = _columns(fit, table or ("transitions" if gamma is None else "values"), limited)
     except ModelError as error:
         raise ModelError(_in_options(str(error))) from None
-    if output is not None and table is None:
-        save(fit.model, output)
-        print(f"Saved the model to {output}.", file=sys.stderr)
-        output = None
-    show(columns, _record(fit) if as_json or output else {}, fit.summary(), as_json, output)
+    summary = fit.summary()
+    if limited is not None:
+        summary += f"\nOnly {len(limited)} states' intervals were computed. For the others, give --all-intervals."
+    record = _record(fit, limited) if as_json or output else {}
+    show(columns, record, summary, as_json, None if table is None else output)
+
+
+def _affordable(fit: Estimate) -> Ints | None:
+    """The states at both ends of the table, if a solve and a pass over the log for every state would take too long."""
+    import numpy as np
+
+    from sojourn.estimation.influence import FACTORISED_STATES
+    from sojourn.models.results import shown_positions
+
+    if fit.gamma is None or len(fit) <= FACTORISED_STATES or len(fit) * fit.n_transitions <= _MOST_WORK:
+        return None
+    return np.array(shown_positions(len(fit)))
 
 
 def _flag_or_name(text: str | None) -> Any:
@@ -120,25 +142,21 @@ def _in_options(message: str) -> str:
     return re.sub(rf"(?<= )({_OPTIONS})=(\[.*?\](?=[;,. ])|'[\w:]*'|True|False)?", option, message)
 
 
-def _columns(fit: Estimate, table: str) -> dict[str, Any]:
-    import numpy as np
-
+def _columns(fit: Estimate, table: str, limited: Ints | None) -> dict[str, Any]:
     if table == "values":
-        fit.values  # noqa: B018 - refuses if there is no gamma
-        return {"state": fit.states, **fit.columns_at(np.arange(len(fit)))}
+        return {"state": fit.solution.states, **fit.columns(limited)}
     frame = fit.transitions() if table == "transitions" else fit.rewards()
     return {column.name: column.to_numpy() if column.dtype.is_float() else column.to_list() for column in frame}
 
 
-def _record(fit: Estimate) -> dict[str, Any]:
-    from sojourn.models.policies import Policy
+def _record(fit: Estimate, limited: Ints | None) -> dict[str, Any]:
+    def valued(estimate: Estimate) -> dict[str, Any]:
+        columns = estimate.columns(limited)
+        return {"values": columns.get("value"), "lower": columns.get("lower"), "upper": columns.get("upper")}
 
-    record: dict[str, Any] = {"states": fit.states, "values": None, "lower": None, "upper": None, "policy": None}
+    record = {"states": fit.states, **valued(fit), "policy": fit.columns(limited).get("action")}
     if fit.gamma is not None:
-        record |= {"values": fit.values, "lower": fit.lower, "upper": fit.upper, "error_bound": fit.error_bound}
-        if isinstance(fit.policy, Policy) and (crossed := fit.cross_fitted) is not None:
-            record["policy"] = fit.policy.to_list()
-            record["cross_fitted"] = {"values": crossed.values, "lower": crossed.lower, "upper": crossed.upper}
+        record |= {"error_bound": fit.error_bound, "cross_fitted": fit.cross_fitted and valued(fit.cross_fitted)}
     return record | {
         "gamma": fit.gamma,
         "level": fit.level,
