@@ -3,9 +3,9 @@
 import math
 import pickle
 
+import log_oracle as reference
 import numpy as np
 import pytest
-from estimation import reference
 from pytest import approx
 
 import sojourn as sj

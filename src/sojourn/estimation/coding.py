@@ -20,7 +20,7 @@ Place = Callable[[int], str]
 
 _SAMPLE = 20_000  # rows from which to guess the labels of a long column
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0", "0.0"), False
+    ("false", "f", "no", "n", "0", "0.0", ""), False
 )
 
 

@@ -19,6 +19,7 @@ from sojourn.kernels.arrays import Array, Floats
 _DAY = 86_400_000_000  # microseconds
 _MONTH_DAYS = 30.436875
 _MONTH_SLACK = 4.5  # days: months differ in length, and their last working days more so
+_DECIMAL_SLACK = 0.015  # of a step: twelfths written with three decimals differ by 1.2%
 _SPANS = {"week": 7 * _DAY, "day": _DAY, "hour": _DAY // 24, "minute": 60_000_000, "second": 1_000_000}
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _SHORT = {"y": "year", "q": "quarter", "mo": "month", "w": "week", "d": "day", "h": "hour", "min": "minute"}
@@ -34,7 +35,7 @@ class Step:
 
     def __str__(self) -> str:
         if self.unit is None:
-            return f"{self.length:.10g}"
+            return f"{self.length:.{15 if self.length % 1 == 0 else 6}g}"
         size, spans = (self.length, _MONTHS) if self.unit == "month" else (round(self.length * _DAY), _SPANS)
         whole = (counted(int(size // span), name) for name, span in spans.items() if size % span == 0)
         return next(whole, f"{self.length:.6g} {self.unit}s")
@@ -149,7 +150,7 @@ def find_spacing(differences: Array, times: Times, step: Step | None) -> Spacing
     if unit == "day":
         lengths, unit = _by_calendar(lengths, months=step is None or step.unit is None, exact=step is None)
     step = Step(float(lengths[0]) if step is None else step.length, unit)
-    slack = 1e-9 * step.length + times.rounding
+    slack = (_DECIMAL_SLACK if times.rounding else 1e-12) * step.length + times.rounding
     shortest = differences[lengths >= step.length - slack][:1]
     longest = differences[lengths <= step.length + slack][-1:]
     return Spacing(step, shortest[0].item() if len(shortest) else math.inf, longest[0].item() if len(longest) else 0)

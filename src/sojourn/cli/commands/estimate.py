@@ -60,7 +60,12 @@ def command(
     as_json: options.Json = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Save the fitted model; with --table, that table."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .yaml, .json or .sojourn file gets the model, and a .csv, .xlsx or .parquet file the table.",
+        ),
     ] = None,
 ) -> None:
     """Fit a model to a log, with confidence intervals.
@@ -70,12 +75,14 @@ def command(
     from sojourn.cli.output import show
     from sojourn.estimation.estimate import estimate
     from sojourn.io.files import save
+    from sojourn.io.results import TABLE_SUFFIXES
     from sojourn.io.settings import given_gamma
 
     if table not in (None, *_TABLES):
         raise ModelError(f"--table is {table!r}. Choose from {', '.join(_TABLES)}.")
     if output is not None and output.exists() and Path(log).exists() and output.samefile(log):
         raise ModelError(f"-o names the log itself, {log}. Give another file.")
+    saves_model = output is not None and table is None and output.suffix.lower() not in TABLE_SUFFIXES
     given = {"state": state, "reward": reward, "id": id, "time": time, "action": action, "next_state": next_state}
     roles: dict[str, Any] = {role: _flag_or_name(text) for role, text in (given | {"ended": ended}).items()}
     if earns:
@@ -85,7 +92,7 @@ def command(
             **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
             step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense or "max",
         )  # fmt: skip
-        if output is not None and table is None:
+        if output is not None and saves_model:
             save(fit.model, output)
             if not as_json:
                 print(f"{fit.summary()}\nSaved the model to {output}.", file=sys.stderr)
@@ -98,7 +105,7 @@ def command(
     if limited is not None:
         summary += f"\nOnly {len(limited)} states' intervals were computed. For the others, give --all-intervals."
     record = _record(fit, limited) if as_json or output else {}
-    show(columns, record, summary, as_json, None if table is None else output)
+    show(columns, record, summary, as_json, None if saves_model else output)
 
 
 def _affordable(fit: Estimate) -> Ints | None:
