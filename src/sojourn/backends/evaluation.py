@@ -15,6 +15,7 @@ from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.rows import Rows
 
 _KRYLOV_STEPS = 30  # about what a Krylov solve costs in Jacobi steps, on short rows
+_KRYLOV_SETUP = 1e6  # and what it costs at the least, in multiplications
 _LUMPING = 0.9  # all of the fill would be best for the smoothest errors, but is unstable
 _MANY_ACTIONS = 16
 
@@ -58,7 +59,8 @@ class Evaluator:
         n = len(rhs)
         entries, cells = n * self._rows.n_entries / self._rows.n_pairs, np.empty(n + 1, dtype=np.int64)
         still = np.empty(n, dtype=bool)
-        if not envelope.plan.compiled(*chain.arrays[:3], 12 * (entries + 4 * n), entries + 6 * n, cells, still):
+        limits = max(12 * (entries + 4 * n), _KRYLOV_SETUP), max(entries + 6 * n, _KRYLOV_SETUP / 10)
+        if not envelope.plan.compiled(*chain.arrays[:3], *limits, cells, still):
             return None
         x = rhs.copy()
         envelope.solve.compiled(*chain.arrays, self._gamma, cells, still, x)

@@ -12,6 +12,7 @@ from sojourn.kernels.arrays import Ints
 from sojourn.kernels.threads import in_parallel, thread_count
 
 _WORTH_A_THREAD = 80_000  # entries; handing over fewer costs more than it saves
+_HEAD_START = 30_000  # what the calling thread does while the others wake, so that it need not sleep in turn
 
 
 class Parts:
@@ -19,8 +20,11 @@ class Parts:
 
     def __init__(self, before: Ints, weight: float = 1.0) -> None:
         n, work = len(before) - 1, int(before[-1])
-        count = max(1, min(thread_count(), int(weight * work + 2 * n) // _WORTH_A_THREAD))
-        cuts = np.searchsorted(before, (np.arange(1, count) * (work / count)).astype(before.dtype)).tolist()
+        cost = int(weight * work + 2 * n)
+        count = max(1, min(thread_count(), cost // _WORTH_A_THREAD))
+        lead = min(_HEAD_START / max(cost, 1), 0.25)
+        shares = lead + (1 - lead) * np.arange(1, count) / count
+        cuts = np.searchsorted(before, (shares * work).astype(before.dtype)).tolist()
         self.ranges = list(pairwise(sorted({0, n, *cuts})))
 
     @classmethod

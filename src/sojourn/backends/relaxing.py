@@ -33,13 +33,17 @@ class Round:
     mean: float  # of each block's largest change
 
 
-def _worth_going_on(rounds: list[Round], span: float, tol: float) -> bool:
+def _worth_going_on(rounds: list[Round], span: float, tol: float, smooth: bool) -> bool:
     """Sweeps pay while a front travels, actions settle, the work shrinks or the end is near; not on slow modes."""
     now, back = rounds[-1], min(len(rounds) - 1, _WINDOW)
     if back == 0 or now.largest > max(0.02 * span, 3 * now.mean):
         return True
     then = rounds[-1 - back]
-    if now.active < 0.1 or now.active < 0.985 * then.active or 0.02 < now.switched < 0.8 * then.switched:
+    if now.active < 0.1 or now.active < 0.985 * then.active:
+        return True
+    if now.switched > 0.02 and (now.switched < 0.8 * then.switched or not (smooth or len(rounds) > 20)):
+        return True
+    if 20 * now.mean < now.largest < 0.6 * then.largest:  # what is left is local, and fading
         return True
     decay = math.log(then.largest / now.largest) / back
     return decay > 0 and math.log(now.largest / max(tol, 1e-320)) / decay * now.active <= _EVALUATION
@@ -134,7 +138,7 @@ class Relaxer:
             spent += sum(visits) / count + 0.02
             if _settled(rounds, tol):
                 return True
-            if not (rounds[-1].largest < math.inf and _worth_going_on(rounds, span, tol)):
+            if not (rounds[-1].largest < math.inf and _worth_going_on(rounds, span, tol, ordering.smooth)):
                 self._failures = self._failures + 1 if len(rounds) <= 4 and ordering.smooth else 0
                 self._pause = 10**self._failures - 1
                 break

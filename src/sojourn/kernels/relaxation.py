@@ -8,14 +8,14 @@ from sojourn.kernels.arrays import Floats, Ints, Mask
 from sojourn.kernels.jit import fused_inline, fused_kernel, kernel
 
 BLOCK = 32
-WATCHED = 16  # a block that depends on more blocks than this is never skipped
+WATCHED = 32  # a block that depends on more blocks than this is never skipped
 
 # The columns of a block's record.
 MOVED = 0  # when its drift last passed the tolerance
 VISITED = 1  # when it was last backed up
 CALM = 2  # the visits since it last changed an action
 
-_CHECK_EVERY = 4  # a calm block tries its other actions only on every so many visits, and on its last
+_CHECK_EVERY = 8  # a calm block tries its other actions only on every so many visits, and on its last
 
 
 @fused_inline
