@@ -59,6 +59,10 @@ def storm_model(path):
     return stormpy.build_model(stormpy.parse_prism_program(path.with_suffix(".prism")))
 
 
+def first_reward(name):
+    return MODELS[name][2][0][1] or None
+
+
 def timed(call, *arguments, repeats=3, **options):
     best = np.inf
     for _ in range(repeats):
@@ -78,7 +82,7 @@ def race_queries(name, path):
     for sense, reward, labels in MODELS[name][2]:
         operator = "P" if reward is None else f'R{{"{reward}"}}' if reward else "R"
         query = f"{operator}{sense}=? [F " + " & ".join(f'"{label}"' for label in labels.split()) + "]"
-        model = sj.load(path, reward=reward or None)
+        model = sj.load(path, reward=reward or first_reward(name))
         target = np.logical_and.reduce([model.mask(label) for label in labels.split()])
         storm, checked = timed(stormpy.model_checking, theirs, stormpy.parse_property(query), environment=sound)
         ours, found = timed(ask, model, target, sense, "probability" if reward is None else "reward")
@@ -90,7 +94,7 @@ def race_queries(name, path):
 
 def race_readers(name, path):
     storm, _ = timed(stormpy.build_model_from_drn, path, repeats=1)
-    ours, model = timed(sj.load, path, repeats=2)
+    ours, model = timed(sj.load, path, reward=first_reward(name), repeats=2)
     print(f"{name:9}{model.n_states:>10,}{storm * 1e3:11.1f} ms{ours * 1e3:9.1f} ms{storm / ours:7.1f}x", flush=True)
     yield storm / ours
 
