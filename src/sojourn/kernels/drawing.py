@@ -120,32 +120,55 @@ def measure_walks(
     return len(keys)
 
 
+def skipped(keys: Array, counters: Ints) -> Array:
+    """The streams that go on from `keys` after so many draws."""
+    return keys + counters.astype(np.uint64) * _GOLDEN
+
+
+@inline
+def take_step(table: Alias, state: Any, bits: Any, place: Any, path: Ints, sides: Ints) -> Any:
+    """Leave `state`, which stands at `place`, and write down what follows."""
+    side, following = draw(table, state, bits)
+    path[np.uint64(place) + _1] = following
+    if len(sides):
+        sides[np.uint64(place)] = side
+    return following
+
+
 @kernel
-def record_walks(table: Alias, keys: Array, places: Ints, lengths: Ints, path: Ints, sides: Ints) -> None:
-    """Continue each walk from `path[places[i]]` for `lengths[i]` steps, writing the states that follow it.
+def record_walks(table: Alias, keys: Array, first: Ints, places: Ints, lengths: Ints, path: Ints, sides: Ints) -> None:
+    """Walk from each of `first` for `lengths[i]` steps, writing the states that follow it after `path[places[i]]`.
 
     Unless `sides` is empty, it gets the side by which each state was left.
     """
-    for first in range(0, len(keys), LANES):
-        last = min(first + LANES, len(keys))
-        together = lengths[first] if last - first > 1 else 0
-        for walk in range(first, last):
-            together = min(together, lengths[walk])
+    lanes = np.empty((LANES, 3), dtype=np.uint64)  # key, state and place
+    for low in range(0, len(keys), LANES):
+        count = min(LANES, len(keys) - low)
+        together = lengths[low] if count > 1 else 0
+        for lane in range(count):
+            lanes[lane, 0], lanes[lane, 1], lanes[lane, 2] = keys[low + lane], first[low + lane], places[low + lane]
+            together = min(together, lengths[low + lane])
         for step in range(together):
-            for walk in range(np.uint64(first), np.uint64(last)):
-                place = np.uint64(places[walk] + step)
-                side, path[place + _1] = draw(table, path[place], random_bits(keys[walk], step + 1))
-                if len(sides):
-                    sides[place] = side
-        for walk in range(first, last):
-            key, origin = keys[walk], places[walk]
-            state = np.uint64(path[origin + together])
-            for step in range(together, lengths[walk]):
-                place = np.uint64(origin + step)
-                side, state = draw(table, state, random_bits(key, step + 1))
-                path[place + _1] = state
-                if len(sides):
-                    sides[place] = side
+            for lane in range(count):
+                bits, place = random_bits(lanes[lane, 0], step + 1), lanes[lane, 2] + np.uint64(step)
+                lanes[lane, 1] = take_step(table, lanes[lane, 1], bits, place, path, sides)
+        for lane in range(count):
+            key, state, origin = lanes[lane, 0], lanes[lane, 1], places[low + lane]
+            for step in range(together, lengths[low + lane]):
+                state = take_step(table, state, random_bits(key, step + 1), origin + step, path, sides)
+
+
+@kernel
+def mend_walks(table: Alias, keys: Array, first: Ints, places: Ints, lengths: Ints, path: Ints, sides: Ints) -> None:
+    """Redo, in order, each recorded walk that should have begun at `path[places[i]]`, until it meets its old self."""
+    for walk in range(len(keys)):
+        key, origin = keys[walk], places[walk]
+        state, recorded = np.uint64(path[origin]), np.uint64(first[walk])
+        for step in range(lengths[walk]):
+            if state == recorded:
+                break
+            recorded = np.uint64(path[np.uint64(origin + step + 1)])
+            state = take_step(table, state, random_bits(key, step + 1), origin + step, path, sides)
 
 
 @kernel

@@ -63,8 +63,8 @@ class MonteCarlo:
         mean, lower, upper = (
             digits(each, (self.upper - self.lower) / 400) for each in (self.mean, self.lower, self.upper)
         )
-        count = len(self.returns)
-        return f"Mean return {mean}, {100 * self.level:g}% interval [{lower}, {upper}], from {count:,} episode{'s' * (count > 1)}"
+        episodes = f"{len(self.returns):,} episode{'s' * (len(self.returns) > 1)}"
+        return f"Mean return {mean}, {100 * self.level:g}% interval [{lower}, {upper}], from {episodes}"
 
 
 def monte_carlo(

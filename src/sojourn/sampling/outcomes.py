@@ -31,7 +31,7 @@ class Outcomes:
 
     @classmethod
     def build(cls, indptr: Ints, p: Floats, targets: Ints) -> Outcomes:
-        """Row i has entries `indptr[i]:indptr[i + 1]`, at least one; entry k has chance `p[k]` and gives `targets[k]`."""
+        """Row i has entries `indptr[i]:indptr[i + 1]`, at least one; entry k gives `targets[k]` with `p[k]`."""
         counts = np.diff(indptr)
         longest = int(counts.max())
         # Rows of one width need no look-up of where they begin, which shortens every step.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ LONGEST_EPISODE = 100_000_000  # steps, where no number is asked for
 MOST_EPISODES = 100_000_000
 _PIECE = 1 << 22  # steps in one call of a kernel
 _WORTH_A_THREAD = 1 << 16
+_PERIODS = 840  # a multiple of every period up to 8: walks out of phase would never meet
 
 
 def follow(model: Model, policy: Any) -> tuple[Choices, Rows]:
@@ -117,18 +118,42 @@ def measure(
 
 def record(outcomes: Outcomes, keys: Array, first: Ints, bounds: Ints, with_entries: bool) -> tuple[Ints, Ints | None]:
     """The states of walks laid end to end within `bounds`, and the entry by which each but a last one was left."""
-    total = int(bounds[-1])
+    total, table = int(bounds[-1]), outcomes.table
     path = np.empty(total, dtype=np.int32)
     sides = np.zeros(total if with_entries else 0, dtype=outcomes.entries.dtype)
-    places, lengths = bounds[:-1], np.diff(bounds) - 1
-    path[places] = first
-    loop = effort.runner(drawing.record_walks, total)
-
-    def work(part: tuple[int, int]) -> None:
-        chosen = slice(*part)
-        loop(outcomes.table, keys[chosen], places[chosen], lengths[chosen], unsigned(path), unsigned(sides))
-
+    path[bounds[:-1]] = first
+    loop, written = effort.runner(drawing.record_walks, total), (unsigned(path), unsigned(sides))
+    walks = whole = _Legs(keys, first, bounds[:-1].copy(), bounds[1:] - bounds[:-1] - 1)
     shares = max(total // _PIECE, thread_count()) if total > _WORTH_A_THREAD else 1
-    cuts = np.unique(np.searchsorted(bounds, np.linspace(0, total, shares + 1).astype(np.int64)))
-    in_parallel(work, list(itertools.pairwise(cuts.tolist())))
+    if not effort.allowance():
+        walks = whole.split(max(total // (shares * drawing.LANES), 2 * len(table.starts)))
+    cuts = np.searchsorted(walks.places, [total * share // shares for share in range(shares + 1)]).tolist()
+    parts = [[each[low:high] for each in walks] for low, high in itertools.pairwise(cuts) if low < high]
+    in_parallel(lambda part: loop(table, *part, *written), parts)
+    for part in parts if walks is not whole else ():
+        drawing.mend_walks.compiled(table, *part, *written)
     return path, outcomes.entries[sides] if with_entries else None
+
+
+class _Legs(NamedTuple):
+    """Walks, or consecutive parts of them, as `record_walks` takes them."""
+
+    keys: Array
+    first: Ints
+    places: Ints
+    lengths: Ints
+
+    def split(self, length: int) -> _Legs:
+        """Cut long walks into legs of about `length`, which can be walked side by side.
+
+        Each leg guesses that it begins where its walk did. Two walks that use the same random bits soon meet and then
+        stay together, so a wrong guess costs only the steps until they do, and the mended path is the uncut one.
+        """
+        length = -(-length // _PERIODS) * _PERIODS
+        if self.lengths.max() < 2 * length:
+            return self
+        counts = np.maximum(-(-self.lengths // length), 1)
+        walk = np.repeat(np.arange(len(counts)), counts)
+        done = (np.arange(len(walk)) - (np.cumsum(counts) - counts)[walk]) * length
+        lengths = np.minimum(self.lengths[walk] - done, length)
+        return _Legs(drawing.skipped(self.keys[walk], done), self.first[walk], self.places[walk] + done, lengths)
