@@ -3,10 +3,12 @@
 import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints
-from sojourn.kernels.jit import fast_inline, fused_inline, fused_kernel, kernel
+from sojourn.kernels.jit import fast_inline, fused_inline, fused_kernel, inline, kernel
+from sojourn.kernels.prefetch import prefetch
 
 _LONG_ROW = 12
-_BATCH = 256
+_BATCH = 1024
+_AHEAD = 12  # rows
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _PROBES = 8
 
@@ -37,6 +39,15 @@ def _mean(start: int, stop: int, indices: Ints, p: Floats, v: Floats, ordered: b
     for k in range(start, stop):
         total += p[k] * v[indices[k]]
     return total
+
+
+@inline
+def _fetch_row(pair: int, indptr: Ints, indices: Ints, p: Floats) -> None:
+    start = indptr[pair]
+    prefetch(indices, start)
+    prefetch(p, start)
+    prefetch(indices, start + 8)
+    prefetch(p, start + 8)
 
 
 @kernel
@@ -99,6 +110,7 @@ def challenge(
             done += 1
         for at in range(count):
             pair, owner = pairs[at], states[at]
+            _fetch_row(pairs[min(at + np.uint64(_AHEAD), count - np.uint64(1))], indptr, indices, p)
             q = r[pair] + gamma * _mean(indptr[pair], indptr[pair + 1], indices, p, v, ordered)
             ceilings[pair] = q - rise
             best, choice = out[owner], policy[owner]
@@ -196,6 +208,9 @@ def pack(
 ) -> None:  # fmt: skip
     """Copy the rows `pairs` to their `starts`, except those already `held`. Either that or `renumber` may be empty."""
     for row in range(first, last):
+        ahead = min(row + _AHEAD, last - 1)
+        if not len(held) or held[ahead] != pairs[ahead]:
+            _fetch_row(pairs[ahead], indptr, indices, p)
         if len(held):
             if held[row] == pairs[row]:
                 continue

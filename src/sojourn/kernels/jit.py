@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from sojourn.kernels.prefetch import teach_numba
+
 Loop = Callable[..., Any]
 F = TypeVar("F", bound=Loop)
 
@@ -52,6 +54,7 @@ class Kernel:
         import numba
         from numba.extending import register_jitable
 
+        teach_numba()
         while _unregistered:
             helper, options = _unregistered.pop()
             register_jitable(forceinline=True, _nrt=False, error_model="numpy", **options)(helper)
