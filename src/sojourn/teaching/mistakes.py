@@ -18,7 +18,7 @@ from sojourn.teaching.findings import Finding
 from sojourn.teaching.operator import Operator, differences, largest_finite, q_values
 
 _NEAR = 0.01  # the share of the error that a mistake may leave unexplained, if none explains all of it
-_MOST_SWEEPS = 20_000
+_MOST_SWEEPS = 5000
 _SWEEP_WORK = 2e8  # entries, in the search for an iterate
 
 
@@ -215,7 +215,7 @@ def _matching_iterate(suspect: Suspect, step: Callable[[Floats], Floats], budget
     """The number of the first iterate from zero that matches, or 0.
 
     The range of a step's changes never widens, except towards zero under a discount or in place. So the search ends
-    once it is too narrow to hold the changes that a step makes to the suspect's values.
+    once that range cannot hold the changes that a step makes to the suspect's values, or cannot carry v to them.
     """
     own, slack = step(suspect.v) - suspect.v, 2 * suspect.tolerance.max()
     least, most = own.min() + slack, own.max() - slack
@@ -224,10 +224,13 @@ def _matching_iterate(suspect: Suspect, step: Callable[[Floats], Floats], budget
         v, before = step(v), v
         if suspect.matches(v):
             return count
-        low, high = (v - before).min(), (v - before).max()
+        change, ahead, left = v - before, suspect.v - v, budget - count
+        low, high = change.min(), change.max()
         if contracts or suspect.bellman.gamma == 1:
             low, high = min(low, 0), max(high, 0)
-        if low == high == 0 or low > least or high < most or (contracts and abs(v - suspect.true).max() < reach):
+        reachable = left * min(low, 0) - slack <= ahead.min() and ahead.max() <= left * max(high, 0) + slack
+        passed = contracts and abs(v - suspect.true).max() < reach
+        if passed or not (reachable and low <= least and most <= high and change.any()):
             break
     return 0
 
