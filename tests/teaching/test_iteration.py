@@ -83,6 +83,15 @@ def test_the_sixtieth_iterate_and_the_contraction_bound():
     assert "22.47" in repr(steps[-1]) and "Iterate 60" in repr(steps[-1])
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_every_method_takes_a_model_without_actions(method, gamma):
+    student = sj.examples.student(gamma)
+    *_, last = sj.iterate(student, method, steps=400)
+    assert last.policy is None and abs(last.values - sj.solve(student, exact=True).values).max() < 1e-6
+    assert last.error_bound < 1e-6
+
+
 def test_a_run_stopped_early_has_a_bound_that_shows_it():
     rows = [("good", "run", "good", 0.8, 10), ("good", "run", "worn", 0.2, 10)]
     rows += [("worn", "run", "worn", 1, 4), ("worn", "fix", "good", 1, -5)]

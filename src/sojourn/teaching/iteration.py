@@ -13,7 +13,7 @@ import numpy as np
 from sojourn.backends.protocol import Sweep
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen
-from sojourn.models.finite import Model
+from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import Choices, read_policy
 from sojourn.models.results import bound_text, digits, shown_positions, text_table
 from sojourn.solvers.absorbing import ends_of, mend, terminating_policy
@@ -170,7 +170,7 @@ def _first_policy(bellman: Operator, v: Floats) -> Choices:
 def _policies(bellman: Operator, choices: Choices) -> Iterator[Iterate]:
     seen = set()
     for number in itertools.count(1):
-        own = evaluate(bellman.model, choices)
+        own = evaluate(bellman.model, choices if isinstance(bellman.model, MDP) else None)
         yield _evaluated(bellman, number, own)
         current = choices.pairs if choices.deterministic else None
         pairs = _improved(bellman, own, current)
