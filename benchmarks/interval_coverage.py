@@ -33,7 +33,7 @@ def big_earners(rng, means):
 
 
 def own_levels(rng, means):
-    return normal(rng, means) + rng.normal(0, 0.5, (len(means), 1))
+    return normal(rng, means) + rng.normal(size=(len(means), 1))
 
 
 def rare_rewards(rng, means):
@@ -144,7 +144,7 @@ def report(results):
         print(f"{name:<36}" + "".join(f"{figure:>9.1f}" for figure in figures.values()), flush=True)
 
 
-def main(logs=1000, part=""):
+def main(logs=2000, part=""):
     chosen = [(seed, name) for seed, name in enumerate(SCENARIOS) if part in name]
     report((name, study(SCENARIOS[name], int(logs), seed)) for seed, name in chosen)
     spreads = {"Actions all tied": 0, "Actions close": 0.15, "Actions far apart": 1}

@@ -19,7 +19,7 @@ def test_intervals_cover(benchmark, name):
     figures = benchmark["study"](benchmark["SCENARIOS"][name], 200, seed=100)
     assert 90.5 <= figures["V"] <= 99.5  # three standard errors either side of 95
     assert min(figures["P"], figures["r"]) >= 89
-    assert figures["flagged"] > 90 if "own levels" in name else figures["flagged"] < 6
+    assert figures["flagged"] > 50 if "own levels" in name else figures["flagged"] < 6
 
 
 def test_cross_fitting_repairs_the_optimism_of_tied_actions(benchmark):

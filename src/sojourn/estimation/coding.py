@@ -124,6 +124,8 @@ def _from_polars(column: Any) -> Coded:
         codes = column.replace_strict(labels, np.arange(len(labels), dtype=np.int32), default=-1)
         return Coded(labels.to_list(), codes.to_numpy())
     labels = column.gather_every(len(column) // _SAMPLE + 1).drop_nulls().unique().cast(pl.String)
+    if len(labels) > _SAMPLE // 4:  # the sample has missed many
+        labels = column.drop_nulls().unique().cast(pl.String)
     codes = positions(labels).to_numpy()
     if np.count_nonzero(unmatched := codes < 0) > column.null_count():
         column = column.filter(unmatched)

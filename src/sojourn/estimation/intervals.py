@@ -52,7 +52,7 @@ class Residuals:
     @cached_property
     def floored(self) -> Floats:
         """The unbiased sum of squares plus one pseudo-observation, which keeps a thin state from looking certain."""
-        here, there = self._neighbours()
+        here, there = self.log.neighbours
 
         def near(terms: Floats) -> Floats:
             return np.bincount(here, terms, len(self.count))
@@ -63,17 +63,6 @@ class Residuals:
         surprise = ratio(near(self._fourths[there]), near(self.squares[there]))
         overall = self.squares.sum() / max(self.count.sum(), 1)
         return self.count / np.maximum(self.count - 1, 1) * self.squares + np.maximum(local, surprise).clip(overall)
-
-    def _neighbours(self) -> tuple[Ints, Ints]:
-        """The pattern of C + C' + I. With actions, the neighbours of a pair take the same action."""
-        from scipy import sparse
-
-        log, n = self.log, len(self.count)
-        wanted = log.target * log.n_actions + log.action
-        found = np.searchsorted(log.pair_keys, wanted).clip(max=n - 1)
-        seen = log.pair_keys[found] == wanted
-        moves = sparse.csr_array((np.ones(seen.sum(), dtype=bool), (log.pair[seen], found[seen])), shape=(n, n))
-        return (moves + moves.T + sparse.eye_array(n, dtype=bool)).nonzero()
 
     def influence_powers(self, influence: Floats) -> Floats:
         """The sums over ids of psi^2, psi^3 and psi^4, for each column."""

@@ -172,7 +172,8 @@ class Log:
     @cached_property
     def pair_keys(self) -> Ints:
         """state * actions + action for each row of the model. A state that is never left has one row, a loop."""
-        return np.union1d(self.keys // len(self.states), np.flatnonzero(~self.left) * self.n_actions)
+        pairs = self.keys // len(self.states)
+        return np.union1d(pairs[np.diff(pairs, prepend=-1) > 0], np.flatnonzero(~self.left) * self.n_actions)
 
     @cached_property
     def pair(self) -> Ints:
@@ -186,6 +187,20 @@ class Log:
     @cached_property
     def probability(self) -> Floats:
         return self.tally.mass / self.pair_tally.mass[self.pair]
+
+    @cached_property
+    def neighbours(self) -> tuple[Ints, Ints]:
+        """The pattern of C + C' + I over the model's rows. With actions, a pair's neighbours take the same action."""
+        from scipy import sparse
+
+        n, here, there = len(self.pair_keys), self.pair, self.target
+        if self.actions is not None:
+            wanted = self.target * self.n_actions + self.action
+            there = np.searchsorted(self.pair_keys, wanted).clip(max=n - 1)
+            seen = self.pair_keys[there] == wanted
+            here, there = here[seen], there[seen]
+        moves = sparse.csr_array((np.ones(len(here), dtype=bool), (here, there)), shape=(n, n))
+        return (moves + moves.T + sparse.eye_array(n, dtype=bool)).nonzero()
 
     def model(self, gamma: Any, sense: str) -> MRP | MDP:
         """Shares and mean rewards. States that are never left are terminal in it."""

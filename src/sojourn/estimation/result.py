@@ -156,11 +156,14 @@ class Estimate(LabelledVector):
         rows = replace(self.rows, transitions=log.n_transitions, other_actions=self.n_transitions - log.n_transitions)
         return Estimate(log, self.model.given_gamma, self.model.sense, self.level, rows, self._findings, self.step)
 
-    def _pair_columns(self, pairs: Ints) -> dict[str, Any]:
+    def _table(self, pairs: Ints, columns: dict[str, Any]) -> Any:
+        """A frame whose rows begin with the state and action of these rows of the model."""
+        import polars as pl
+
         log = self._log
         state, action = np.divmod(log.pair_keys[pairs], log.n_actions)
         actions = {} if log.actions is None else {"action": _column(log.actions, action)}
-        return {"state": _column(self.states, state), **actions}
+        return pl.DataFrame({"state": _column(self.states, state), **actions, **columns})
 
     @cached_property
     def counts(self) -> LabelledMatrix:
@@ -207,7 +210,7 @@ class Estimate(LabelledVector):
         known = log.tally.count, log.probability, limits.lower, limits.upper
         table[:, np.searchsorted(cells, seen)] = [column[moves] for column in known]
         numbers = {"count": table[0].astype(np.int64), "probability": table[1], "lower": table[2], "upper": table[3]}
-        return polars_frame(self._pair_columns(pairs) | {"next_state": _column(self.states, targets)} | numbers)
+        return self._table(pairs, {"next_state": _column(self.states, targets)} | numbers)
 
     def rewards(self) -> Any:
         """A Polars table of the count, mean reward and limits of each state (or pair) that is not terminal."""
@@ -215,7 +218,7 @@ class Estimate(LabelledVector):
         lower, upper = reward_limits(self._log, self.level)
         pairs = np.flatnonzero(tally.count)
         numbers = {"count": tally.count.astype(np.int64), "reward": tally.reward, "lower": lower, "upper": upper}
-        return polars_frame(self._pair_columns(pairs) | {name: column[pairs] for name, column in numbers.items()})
+        return self._table(pairs, {name: column[pairs] for name, column in numbers.items()})
 
     @property
     def diagnostics(self) -> list[Finding]:

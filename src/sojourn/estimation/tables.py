@@ -161,7 +161,7 @@ def read_wide(source: Columns, roles: Mapping[str, Any], wide: Any) -> Table:
     fields: dict[str, Any] = {"id": np.arange(rows)} | _per_row(source, names, roles["ended"])
     row_place: Place = fields["place"]
     fields = {name: value[row] if isinstance(value, np.ndarray) else value for name, value in fields.items()}
-    fields["place"] = lambda at: f"{row_place(row[at])}, column {periods[period[at]]!r}"
+    fields["place"] = lambda at: f"{row_place(int(row[at]))}, column {periods[period[at]]!r}"
     if "reward" in beside:
         fields["reward"] = cells(source.numbers(name, row_place) for name in beside["reward"])
     if "action" in beside:
