@@ -37,6 +37,8 @@ MISTAKES = [
     ("transposed_values", lambda P, r, g: solved(P.T, r, g)),
     ("gamma_on_reward", lambda P, r, g: solved(P, g * r, g)),
     ("gamma_left_out", lambda P, r, g: swept(P, r, 1, 50)),
+    ("gamma_left_out", lambda P, r, g: r + P @ solved(P, r, g)),
+    ("gamma_left_out", lambda P, r, g: solved(P, r, 1 - 1e-15)),
     ("next_state_reward", lambda P, r, g: solved(P, P @ r, g)),
     ("normalised", lambda P, r, g: (1 - g) * solved(P, r, g)),
     ("wrong_sign", lambda P, r, g: -solved(P, r, g)),

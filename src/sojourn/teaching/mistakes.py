@@ -84,7 +84,13 @@ def likely_mistakes(suspect: Suspect) -> list[Finding]:
     """The mistakes that give these very values; failing that, those that nearly do."""
     with np.errstate(all="ignore"):
         near = replace(suspect, tolerance=suspect.tolerance + _NEAR * suspect.error)
-        searches = (_named(suspect), _fitted(suspect), _wrong_equations(near), _unfinished(suspect))
+        searches = (
+            _named(suspect),
+            _fitted(suspect),
+            _wrong_backups(suspect),
+            _wrong_equations(near),
+            _unfinished(suspect),
+        )
         for search in searches:
             if found := {finding.code: finding for finding in reversed(list(search))}:
                 return list(reversed(found.values()))
@@ -109,6 +115,17 @@ def _wrong_equations(suspect: Suspect) -> Iterator[Finding]:
     for equation in _equations(suspect):
         if _solves(suspect, equation):
             yield _likely(equation.code, equation.story)
+            if equation.gamma > suspect.bellman.gamma:  # the huge solution of a singular system fits any rewards
+                return
+
+
+def _wrong_backups(suspect: Suspect) -> Iterator[Finding]:
+    """The right values of the next states, put once into a wrong equation."""
+    ahead = suspect.bellman.rows.expect(suspect.true)
+    for equation in _equations(suspect):
+        if suspect.matches(suspect.best(equation.r + equation.gamma * ahead, equation.sense)):
+            mistake = equation.story.partition(". ")[0].rstrip(".")
+            yield _likely(equation.code, f"{mistake}, in one backup from the right values of the next states.")
 
 
 def _equations(suspect: Suspect) -> Iterator[Equation]:
