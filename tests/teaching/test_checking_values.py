@@ -59,7 +59,7 @@ def test_mistakes_in_a_reward_process(code, make, decimals):
         values, sense = make(P, r, gamma).round(decimals), ["max", "min"][seed % 2]
         report = sj.check(P, r, gamma, values, sense=sense)
         assert named(report) == [code], gamma
-        assert report.residuals.values == pytest.approx(r + gamma * P @ values - values, abs=1e-9)
+        assert report.residuals.values == pytest.approx(r + gamma * P @ values - values, abs=1e-13 * abs(values).max())
         assert report.error == pytest.approx(abs(values - solved(P, r, gamma)).max(), rel=1e-5)
 
 

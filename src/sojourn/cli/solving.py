@@ -69,7 +69,8 @@ class _Layout:
 
 def answer(model: Any, request: Request, as_json: bool, output: Path | None) -> None:
     if not isinstance(model, Model):
-        layout = _hidden(model, request) if request.horizon is None else _hidden_horizon(model, request)
+        steps = request.horizon
+        layout = _hidden(model, request) if steps is None else _hidden_horizon(model, steps, request)
     elif request.time_limit is not None:
         raise ModelError("--time-limit applies only to a POMDP. Leave it out, or give --tol for a rougher answer.")
     elif request.average:
@@ -186,18 +187,19 @@ def _horizon(model: Model, steps: int, request: Request) -> _Layout:
     return _Layout(columns, record, summary, result.error_bound)
 
 
-def _hidden(pomdp: Any, request: Request) -> _Layout:
+def _hidden(pomdp: sj.POMDP, request: Request) -> _Layout:
     request.allow("to a POMDP", "gamma", "tol", "time_limit")
-    result: Any = sj.solve(pomdp, tol=request.tol, time_limit=request.time_limit)
+    result = sj.solve(pomdp, tol=request.tol, time_limit=request.time_limit)
     advice = "" if result.converged else " A longer --time-limit may narrow the gap."
     return _at_the_start(result, result.action(), {"converged": result.converged}, advice)
 
 
-def _hidden_horizon(pomdp: Any, request: Request) -> _Layout:
+def _hidden_horizon(pomdp: sj.POMDP, steps: int, request: Request) -> _Layout:
+    from sojourn.solvers.pomdp.horizon import solve_pomdp_horizon
+
     request.allow("to a POMDP with --horizon", "gamma", "horizon")
-    result: Any = sj.solve_horizon(pomdp, request.horizon)
-    action = result.action() if request.horizon else None
-    return _at_the_start(result, action, {"steps": request.horizon})
+    result = solve_pomdp_horizon(pomdp, steps)
+    return _at_the_start(result, result.action() if steps else None, {"steps": steps})
 
 
 def _at_the_start(result: Any, action: Any, more: dict[str, Any], advice: str = "") -> _Layout:
