@@ -73,7 +73,7 @@ def fill_alias(indptr: Ints, p: Floats, targets: Ints, starts: Ints, longest: in
         light, heavy = 0, count
         for k in range(count):
             share[k] = p[low + k] * count if k < size else 0.0
-            entries[2 * (first + k)] = entries[2 * (first + k) + 1] = low + min(k, size - 1)
+            entries[2 * (first + k)] = entries[2 * (first + k) + 1] = low + k if k < size else low
             slots[2 * (first + k)] = 0
             if share[k] < 1:
                 waiting[light] = k

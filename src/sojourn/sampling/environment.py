@@ -28,6 +28,9 @@ def to_gymnasium(
     gymnasium = import_optional("gymnasium", "to_gymnasium")
     from sojourn.sampling import environments
 
-    kind = environments.HiddenEnv if isinstance(model, POMDP) else environments.ModelEnv
-    env = kind(model if isinstance(model, POMDP) else require_model(model), start, render_mode)
+    env: Any
+    if isinstance(model, POMDP):
+        env = environments.HiddenEnv(model, start, render_mode)
+    else:
+        env = environments.ModelEnv(require_model(model), start, render_mode)
     return env if steps is None else gymnasium.wrappers.TimeLimit(env, read_count(steps, "steps", 1, 2**62))

@@ -18,7 +18,7 @@ from sojourn.sampling.outcomes import Outcomes
 Step = tuple[int, float, bool, bool, dict[str, Any]]
 
 
-class _FiniteEnv(gymnasium.Env[int, int]):
+class _FiniteEnv(gymnasium.Env[Any, Any]):
     """The state is `s`, as in Gymnasium's own tabular environments."""
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012 - Gymnasium declares it per instance

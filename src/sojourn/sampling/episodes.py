@@ -194,7 +194,7 @@ class Episodes(Sequence[Episode]):
 
     def _columns(self, labelled: Any) -> dict[str, Any]:
         ids = owners(self.bounds).astype(np.int64)
-        columns = {"id": ids, "time": np.arange(len(ids)) - self.bounds[ids]}
+        columns: dict[str, Any] = {"id": ids, "time": np.arange(len(ids)) - self.bounds[ids]}
         columns["state"] = labelled(self.model.states, self.indices)
         if self.model.layout.actions is not None:
             columns["action"] = labelled(self.model.layout.actions, self._actions)

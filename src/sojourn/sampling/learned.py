@@ -73,7 +73,7 @@ class _Tables(Solution):
         self._q = q
 
     @property
-    def q(self) -> Floats:  # type: ignore[override]
+    def q(self) -> Floats:
         if self._q is None:
             raise ModelError(
                 "'mc' and 'td' learn only the state values of a given policy. For its Q-values, use 'sarsa' or "

@@ -61,12 +61,12 @@ def learn(
     frame = experience.frame
     choices = _read_behaviour(frame, rule, policy, epsilon)
     if discount == 1 and isinstance(experience, ModelSource):
-        experience.require_finite_totals(None if rule == updates.Q_LEARNING else choices)
+        experience.prepare_undiscounted(None if rule == updates.Q_LEARNING else choices)
     if episode_steps is None:
         episode_steps = _default_cut(experience, rule, discount, start, choices)
     agent = _new_agent(
         frame, rule, choices, steps, _pacing(alpha, rule, choices), discount, _read_lam(lam, rule),
-        read_count(episode_steps, "episode_steps", 1, 2**53), _read_initial(initial, frame) * ~experience.ends,
+        read_count(episode_steps, "episode_steps", 1, 2**53), np.where(experience.ends, 0.0, _read_initial(initial, frame)),
     )  # fmt: skip
     finished = []
     with Progress() as progress, np.errstate(over="ignore", invalid="ignore"):
@@ -157,6 +157,8 @@ def _new_agent(
     weights = np.zeros(0 if choices is None else rows.n_pairs)
     if choices is not None:
         weights[choices.pairs] = as_floats(choices.weights)
+        if by_pair:
+            table[weights == 0] = -math.inf  # an action that is never tried must not look best
     traced, remembered = len(table) * (lam > 0), min(cut, steps) * remembers
     # Noting the values reads the whole table, which must not outweigh the learning.
     points = max(min(_POINTS, steps, _HISTORY_CELLS // rows.n_states, max(2 * steps, 200_000) // len(table)), 1)
@@ -204,6 +206,8 @@ def _result(
     q = None
     if agent.by_pair or choices is None:
         q = np.where(np.repeat(ends, np.diff(agent.offsets)), 0.0, sign * agent.table + 0.0)
+        if choices is not None:
+            q[np.setdiff1d(np.arange(len(q)), choices.pairs, assume_unique=True)] = math.nan
         choices = Choices.certain(segment_argmax(agent.table, agent.offsets))
     return Learned(
         frame, values[-1], q, choices, model=frame if isinstance(source, ModelSource) else None, method=method,

@@ -94,7 +94,7 @@ def monte_carlo(
 
     paid = chain.entry_rewards()
     possible = np.repeat(seen & ~ends, np.diff(chain.indptr))
-    sizes = abs(paid[possible])
+    sizes: Floats = np.abs(paid[possible])
     horizon = _horizon(gamma, sizes)
     try:
         walked = walks.measure(Outcomes.of_rows(chain), keys, first, ends, horizon, paid=paid, gamma=gamma)

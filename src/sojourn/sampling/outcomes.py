@@ -22,8 +22,8 @@ class Outcomes:
     >>> from sojourn.sampling.streams import Streams, bits
     >>> coin = Outcomes.build(np.array([0, 2]), np.array([0.25, 0.75]), np.array([7, 9]))
     >>> entries, targets = coin.draw(np.zeros(10_000, dtype=int), bits(Streams(0).keys(10_000), 1))
-    >>> round(float((targets == 9).mean()), 1), set(entries.tolist())
-    (0.7, {0, 1})
+    >>> 7300 < int((targets == 9).sum()) < 7700, set(entries.tolist())
+    (True, {0, 1})
     """
 
     table: drawing.Alias
@@ -59,7 +59,7 @@ class Outcomes:
         positions = np.flatnonzero(weights)
         return cls.build(np.array([0, len(positions)]), weights[positions], positions)
 
-    def draw(self, rows: Ints | int, bits: Array) -> tuple[Ints, Ints]:
+    def draw(self, rows: Ints | int, bits: Array | np.uint64) -> tuple[Ints, Ints]:
         """The entry and the target that each element of `bits` picks in its row."""
         with np.errstate(over="ignore"):
             sides, targets = drawing.draw(self.table, rows, bits)

@@ -75,7 +75,9 @@ def _lengths(model: Model, chain: Rows, keys: Array, first: Ints, steps: int | N
         raise too_many if passed.state is None else passed.refusal(model, "Give steps= to cut it off.") from None
 
 
-def path_return(model: Model, path: Iterable[Any], actions: Iterable[Any] | None = None, gamma: Any = None) -> float:
+def path_return(
+    model: Model, path: Iterable[Any] | Episode, actions: Iterable[Any] | None = None, gamma: Any = None
+) -> float:
     """The return r0 + gamma r1 + gamma^2 r2 + ... of a path of states, without noise.
 
     A reward is earned on leaving a state, so the last one adds nothing. An MDP needs `actions`, one per step, unless
@@ -87,7 +89,7 @@ def path_return(model: Model, path: Iterable[Any], actions: Iterable[Any] | None
     if isinstance(require_model(model), MarkovChain):
         raise ModelError("A MarkovChain has no rewards to sum. Use MRP(chain.P, r, gamma, states=chain.states).")
     if isinstance(path, Episode):
-        path, actions = path.states, path.actions if actions is None else actions
+        return path_return(model, path.states, path.actions if actions is None else actions, gamma)
     if isinstance(path, str) or not isinstance(path, Iterable) or not (states := list(path)):
         raise ModelError(f"The path is {path!r:.60}. Give a list of states, from the first to the last.")
     chosen = [None] * (len(states) - 1) if actions is None else list(actions)

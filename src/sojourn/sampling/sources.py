@@ -68,7 +68,7 @@ class ModelSource:
             self._keys,
         )
 
-    def require_finite_totals(self, evaluated: Choices | None) -> None:
+    def prepare_undiscounted(self, evaluated: Choices | None) -> None:
         """Without a discount, refuse a model in which learning has no finite values to settle on."""
         model = self.frame
         rows = model.rows if evaluated is None else evaluated.chain(model.rows)
@@ -76,6 +76,7 @@ class ModelSource:
         spent = endings.spent(graph)
         remedy = "Give a gamma below 1, or declare where the process ends with terminal=."
         endings.require_ending(graph, spent, seen, model.states, remedy)
+        self.ends = spent  # an episode that can earn nothing more is as good as over
         live, gains = (seen & ~spent)[graph.owner], rows.r if model.sense == "max" else -rows.r
         if rows.n_pairs == rows.n_states:
             return
@@ -113,8 +114,8 @@ class LiveSource:
             )
         states = _labels(observed, env.observation_space, "state")
         self._actions = _labels(acted, env.action_space, "action")
-        self.frame = _frame(states, self._actions)
-        self.ends = np.zeros(len(states), dtype=bool)
+        self.frame: Model = _frame(states, self._actions)
+        self.ends: Mask = np.zeros(len(states), dtype=bool)
         self._masks: dict[int, bytes] = {}
         self._as_array = type(env.action_space).__name__.startswith("Multi")
 

@@ -19,6 +19,7 @@ from sojourn.models.rows import Rows
 from sojourn.sampling import effort
 from sojourn.sampling.outcomes import Outcomes
 from sojourn.sampling.streams import bits
+from sojourn.solvers.progress import Progress
 
 LONGEST_EPISODE = 100_000_000  # steps, where no number is asked for
 MOST_EPISODES = 100_000_000
@@ -91,7 +92,7 @@ def measure(
             done -= 1
             last[done] = first[done]
 
-    taken, stop = [int(lengths[:done].sum())], threading.Event()
+    taken, stop, progress = [int(lengths[:done].sum())], threading.Event(), Progress()
 
     def work(part: tuple[int, int]) -> None:
         low, high = part
@@ -103,16 +104,18 @@ def measure(
                 taken.append(int(lengths[low:reached].sum()))
                 if steps is None and not ends[last[reached - 1]]:
                     raise TooLong(int(last[reached - 1]))
-                if most < np.inf and sum(taken) > most:
+                if sum(taken) > most:
                     raise TooLong
                 low = reached
+                progress.show(f"Sampling: {sum(taken):,} steps")
         except BaseException:
             stop.set()
             raise
 
     if done < count:
         shares = min(count - done, 8 * thread_count() if (count - done) * min(limit, 100) > _WORTH_A_THREAD else 1)
-        in_parallel(work, list(itertools.pairwise(np.linspace(done, count, shares + 1).astype(int).tolist())))
+        with progress:
+            in_parallel(work, list(itertools.pairwise(np.linspace(done, count, shares + 1).astype(int).tolist())))
     return Measured(last, lengths, returns)
 
 

@@ -104,7 +104,8 @@ def _layout(learned: Learned, with_history: bool) -> tuple[dict[str, Any], dict[
 
     policy, history = learned.policy.to_list() if isinstance(learned.policy, Policy) else None, learned.history
     columns = {"state": learned.states, "value": learned.values} | ({"action": policy} if policy else {})
-    record = {"states": learned.states, "values": learned.values, "policy": policy, "visits": learned.visits}
+    record: dict[str, Any] = {"states": learned.states, "values": learned.values, "policy": policy}
+    record["visits"] = learned.visits
     record |= {"method": learned.method, "steps": learned.steps, "gamma": learned.gamma, "seed": learned.seed}
     if learned.has_q:
         record |= {"actions": learned.q_matrix.columns, "q": learned.q_matrix}
