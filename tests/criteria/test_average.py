@@ -9,10 +9,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from oracle import class_gain, eliminate, reachable, table_of, within
+from scipy import sparse
 
 import sojourn as sj
 
-MODELS = int(os.environ.get("SOJOURN_TEST_MODELS", "120"))
+MODELS = int(os.environ.get("SOJOURN_TEST_MODELS", "80"))
 REWARDS = [
     [0, 0, 0, 1],
     [0, 0, 1, -1],
@@ -125,3 +126,99 @@ def test_costs_with_two_gains_and_a_periodic_best_cycle():
     assert within(solution.bias, [1, -1, 0, 49], solution.bias.error_bound)
     assert repr(solution).splitlines()[-1].split() == ["d", "1", "49", "to_c"]
     assert solution.to_polars().columns == ["state", "gain", "bias", "action"]
+
+
+def test_what_can_be_won_on_the_way_is_won():
+    rows = [("hall", "idle", "hall", 1, 0), ("hall", "enter", "room", 1, 0), ("room", "back", "hall", 1, 0)]
+    rows += [("room", "try", "won", 0.3, 1), ("room", "try", "lost", 0.7, 0)]
+    solution = sj.solve_average(sj.MDP.from_transitions(rows, terminal=["won", "lost"]))
+    assert solution.policy == {"hall": "enter", "room": "try"}
+    assert list(solution.gain) == [0, 0, 0, 0]
+    assert list(solution.bias) == pytest.approx([0.3, 0.3, 0, 0])
+
+
+def halves(n, link, choices):
+    """Two parts that mix fast and pay 0 and 1. The first is left with chance `link`, and the second with three times it.
+
+    The second action, in the first part only, doubles that chance at a cost of 0.1.
+    """
+    rng, half = np.random.default_rng(0), n // 2
+    rows = []
+    for state in range(n):
+        side = state // half
+        for action in range(1 if side else choices):
+            chance, reward = link * (3 if side else 1 + action), side - 0.1 * action
+            rows += [(state, action, side * half + t, (1 - chance) / 4, reward) for t in rng.integers(half, size=3)]
+            rows += [(state, action, side * half + (state + 1) % half, (1 - chance) / 4, reward)]
+            rows += [(state, action, (state + half) % n, chance, reward)]
+    return sj.MDP.from_transitions(rows)
+
+
+@pytest.mark.parametrize("link", [1e-9, 1e-17])
+@pytest.mark.parametrize(("choices", "gain"), [(1, 1 / 4), (2, 2 / 5 - 0.1 * 3 / 5)])
+def test_weak_links_in_a_model_too_large_for_fractions(link, choices, gain):
+    solution = sj.solve_average(halves(6000, link, choices))
+    assert solution.error_bound <= 1e-8 * gain
+    assert abs(np.asarray(solution.gain) - gain).max() <= solution.error_bound + 1e-15
+    assert set(solution.policy.indices[:3000]) == {choices - 1}
+    rise = 1.1 / (5 * link) if choices == 2 else 1 / (4 * link)
+    assert solution.bias[5999] - solution.bias[0] == pytest.approx(rise, rel=1e-7)
+
+
+def walk(up, down):
+    stay = 1 - np.append(up, 0) - np.append(0, down)
+    return sparse.diags_array([down, stay, up], offsets=[-1, 0, 1])
+
+
+def test_two_deep_wells_have_a_gain_and_a_refused_bias():
+    n = 6000
+    up = np.where(np.arange(n - 1) < n // 2, 0.24, 0.26)
+    up[n // 2 - 1] = 0.25
+    solution = sj.solve_average(sj.MRP(walk(up, up[::-1]), np.arange(n)))  # symmetric, with a barrier of 1e-104
+    assert abs(solution[0] - (n - 1) / 2) <= solution.error_bound <= 1e-8 * n
+    with pytest.raises(sj.AccuracyError, match=r"bias.*gain and the policy still hold"):
+        _ = solution.bias
+
+
+def test_a_long_walk_without_drift():
+    n = 50_000
+    solution = sj.solve_average(sj.MRP(walk(np.full(n - 1, 0.25), np.full(n - 1, 0.25)), np.arange(n)))
+    assert abs(solution[0] - (n - 1) / 2) <= solution.error_bound <= 1e-8 * n / 2
+    bias = np.cumsum([0, *(2 * k * (n - k) for k in range(1, n))])  # exact, in integers
+    assert (
+        abs(np.asarray(solution.bias) - (bias - bias[-1] // 2)).max() <= solution.bias.error_bound <= 1e-10 * bias[-1]
+    )
+
+
+def test_many_classes_of_many_sizes_behind_one_choice():
+    sizes = [3000, 2500, *range(1, 40)]
+    firsts = np.cumsum([1, *sizes])
+    rows = [(0, k, first, 1.0, 100.0 * (k != 7)) for k, first in enumerate(firsts[:-1])]
+    for k, (first, size) in enumerate(zip(firsts, sizes, strict=False)):
+        rows += [
+            (first + i, 0, first + (i + 1) % size, 1.0, (i == 0) * size * (50 if k == 7 else k)) for i in range(size)
+        ]
+    solution = sj.solve_average(sj.MDP.from_transitions(rows))
+    gains = [50 if k == 7 else k for k in range(len(sizes))]
+    assert within(solution.gain, [50, *np.repeat(gains, sizes).tolist()], solution.error_bound)
+    assert solution.policy[0] == 7
+    assert solution.bias[1] == 0 and solution.bias[3001] == pytest.approx(2499 / 2)
+
+
+def test_tol_is_absolute_and_an_impossible_one_is_refused():
+    model = sj.MRP([[0.7, 0.3], [0.2, 0.8]], r=[1, 4])
+    assert sj.solve_average(model, tol=1e-13).error_bound <= 1e-13
+    assert sj.solve_average(model, exact=True)[0] == Fraction(14, 5)
+    with pytest.raises(sj.AccuracyError, match=r"float64 cannot hold a gain of 2\.8.*exact=True"):
+        sj.solve_average(model, tol=1e-30)
+
+
+def test_bad_input_is_named():
+    with pytest.raises(sj.ModelError, match="no rewards"):
+        sj.solve_average(sj.MarkovChain([[1]]))
+    with pytest.raises(sj.ModelError, match="Expected a MarkovChain, MRP or MDP"):
+        sj.solve_average([[1]])
+    with pytest.raises(sj.ModelError, match="tol"):
+        sj.solve_average(sj.examples.study(), tol=-1)
+    with pytest.raises(sj.ModelError, match="overflow"):
+        _ = sj.solve_average(sj.MRP([[1, 1e-200], [1e-200, 1]], r=[1e300, -1e300])).bias

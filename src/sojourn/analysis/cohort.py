@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from sojourn.analysis.payments import Account, Reward, cycle_weights
 from sojourn.backends.choice import open_backend
+from sojourn.backends.protocol import Vector
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, starts_of
 from sojourn.models.finite import MarkovChain, Model
@@ -24,8 +24,6 @@ from sojourn.models.rows import Rows
 from sojourn.solvers.horizon import HorizonSolution, Plan
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.schedule import Schedule, blaming, device_for
-
-__all__ = ["Cohort", "Reward", "cohort"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,21 +51,12 @@ class Cohort:
     def error_bound(self) -> float:
         return max([self.trace.error_bound, *self.error_bounds.values()])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _cohort, (self.trace, dict(self.totals), self.by_step, dict(self.error_bounds))
-
     def __repr__(self) -> str:
         lines = [(str(name), digits(total, self.error_bounds[name])) for name, total in self.totals.items()]
         table = text_table(("reward", "total"), lines, len(lines)) if lines else repr(self.trace)
         return (
             f"Cohort over {self.steps:,} step{'s' * (self.steps != 1)}, within {bound_text(self.error_bound)}\n{table}"
         )
-
-
-def _cohort(
-    trace: LabelledMatrix, totals: dict[Any, float], by_step: LabelledMatrix, bounds: dict[Any, float]
-) -> Cohort:
-    return Cohort(trace, MappingProxyType(totals), by_step, MappingProxyType(bounds))
 
 
 def cohort(
@@ -112,7 +101,7 @@ def cohort(
     paid = np.array([account.paid for account in accounts]).reshape(len(accounts), steps + 1).T
     by_step = LabelledMatrix(paid, times, Labels(list(totals), "reward"), "reward", max(bounds.values(), default=0.0))
     counts = LabelledMatrix(trace, times, first.states, "count", drift * math.fsum(trace[0]) + (steps + 1) * 1e-300)
-    return _cohort(counts, totals, by_step, bounds)
+    return Cohort(counts, totals, by_step, bounds)
 
 
 def _follow(
@@ -123,6 +112,7 @@ def _follow(
     if isinstance(policy, Plan) and len(policy) < max(schedule.steps, 1):
         raise ModelError(f"The policy covers {len(policy)} of the {schedule.steps} steps. Solve for as many.")
     current: Model | None = None
+    x: Vector = None
     drift = 4 * UNIT_ROUNDOFF
     for step in range(max(schedule.steps, 1)):
         if (model := schedule.at(step)) is not current or isinstance(policy, Plan):
@@ -130,7 +120,7 @@ def _follow(
             chain = model.rows if model.rows.n_pairs == model.n_states else choices.chain(model.rows)
             backend = open_backend(_inflows(chain), 1.0, device_for(chain, schedule.steps, device))
             every = backend.upload(np.arange(model.n_states))
-            x, current = backend.upload(trace[0]) if current is None else x, model  # noqa: F821
+            x, current = backend.upload(trace[0]) if x is None else x, model
         for account in accounts:
             account.count(step, trace[step], model, choices)
         drift += chain.roundoff + backend.roundoff

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -12,12 +11,13 @@ import numpy as np
 from sojourn.backends.choice import open_backend
 from sojourn.backends.protocol import Backend
 from sojourn.errors import AccuracyError
-from sojourn.kernels.arrays import Array, Floats, Ints, Mask, segment_argmax
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask
 from sojourn.models.numbers import Number
 from sojourn.models.rows import Rows
 from sojourn.solvers import discounted
 from sojourn.solvers.absorbing import Absorbing
 from sojourn.solvers.answer import Answer, Target
+from sojourn.solvers.potential import Width, bracket
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.refinement import Converge, refined
 
@@ -37,6 +37,7 @@ class Gains:
     high: Array
     zero: Mask  # where it is known to be exactly 0
     policy: Ints
+    iterations: int = 1
 
 
 class Arithmetic(Protocol):
@@ -55,8 +56,8 @@ class Arithmetic(Protocol):
     def absorbing(self, rows: Rows, target: Target) -> Answer:
         """Total reward of the best terminating policy, for rows as `solvers.absorbing` describes them."""
 
-    def gains(self, rows: Rows, component: Ints, widths: bool) -> Gains:
-        """For rows that are closed and communicating within each component. Signs suffice unless `widths`."""
+    def gains(self, rows: Rows, component: Ints, width: Width) -> Gains:
+        """For rows that are closed and communicating within each component. `width` is close enough."""
 
 
 def doubts(rows: Rows, rounding: Number) -> Array:
@@ -94,26 +95,7 @@ class Floating:
         answer = refined(backend, converge, self.method, target, self.progress, slack, first)
         return replace(answer, values=backend.download(answer.values), policy=backend.download(answer.policy))
 
-    def gains(self, rows: Rows, component: Ints, widths: bool) -> Gains:
-        """The gain lies between the least and the greatest Th - h, for any h; discounted values make a good one."""
-        count, owner = int(component.max()) + 1, rows.pair_states()
-        low, high = np.full(count, -math.inf), np.full(count, math.inf)
-        policy, doubt = rows.offsets[:-1].astype(np.int64), doubts(rows, self.rounding)
-        for gamma in (1 - 1e-2, 1 - 1e-5, 1 - 1e-8, 1 - 1e-11):
-            backend = open_backend(rows, gamma, self.device)
-            h = backend.download(discounted.converge(backend, "auto", Target(), self.progress).values)
-            change = rows.r + rows.expect(h) - h[owner]
-            error = doubt + 1.01 * rows.roundoff * (abs(rows.r) + rows.expect(abs(h)) + abs(h)[owner])
-            pairs = segment_argmax(change - error, rows.offsets)
-            least = -_greatest(-(change - error)[pairs], component, count)
-            policy = np.where((least > low)[component], pairs, policy)
-            low, high = np.fmax(low, least), np.fmin(high, _greatest(change + error, component[owner], count))
-            if ((low > 0) | (high < 0)).all() and (not widths or (high - low <= 1e-6 * abs(high)).all()):
-                break
-        return Gains(low, high, np.zeros(count, dtype=bool), policy)
-
-
-def _greatest(values: Floats, groups: Ints, count: int) -> Floats:
-    greatest = np.full(count, -math.inf)
-    np.maximum.at(greatest, groups, values)
-    return greatest
+    def gains(self, rows: Rows, component: Ints, width: Width) -> Gains:
+        doubt = doubts(rows, self.rounding) if self.rounding else None
+        low, high, policy, iterations = bracket(rows, component, width, doubt, self.device, self.progress)
+        return Gains(low, high, np.zeros(len(low), dtype=bool), policy, iterations)

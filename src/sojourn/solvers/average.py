@@ -34,12 +34,12 @@ from sojourn.models.results import (
 )
 from sojourn.models.rows import Rows
 from sojourn.solvers.answer import RELATIVE_TARGET, Answer
-from sojourn.solvers.arithmetic import Arithmetic, Gains
-from sojourn.solvers.arithmetic import Floating as _Floating
+from sojourn.solvers.arithmetic import Arithmetic, Floating
 from sojourn.solvers.bias import find_bias
+from sojourn.solvers.chain_gains import chain_gains
 from sojourn.solvers.gains import best_gains, middle
 from sojourn.solvers.optimum import OVERFLOW, rounded_answer
-from sojourn.solvers.potential import Width, bracket, settle
+from sojourn.solvers.potential import Width, settle
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.verbs import read_tol
 
@@ -48,12 +48,6 @@ if TYPE_CHECKING:
 
 _USEFUL_BIAS = 1e-3  # the loosest bound, as a share of the bias's size, that is not refused
 _PRINTED_BIAS = 1000  # states, up to which printing a solution computes its bias
-
-
-class Floating(_Floating):
-    def gains(self, rows: Rows, component: Ints, widths: Any) -> Gains:
-        low, high, policy = bracket(rows, component, widths, np.zeros(0), self.device, self.progress)
-        return Gains(low, high, np.zeros(len(low), dtype=bool), policy)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +157,9 @@ def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> 
     answer = _shared_gain(rows, cycles, width, floating) if cycles.count == 1 else None
     if answer is None or not (answer.error_bound <= wanted(answer) or cycles.members.all()):
         answer = _optimal(graph, cycles, floating, width, floating)
+    if not answer.error_bound <= wanted(answer) and rows.n_pairs == rows.n_states:
+        with contextlib.suppress(AccuracyError):
+            answer = min(answer, chain_gains(rows), key=lambda each: each.error_bound)
     if not answer.error_bound <= wanted(answer):
         answer = _rescued(answer, rows, floating, in_fractions)
     if not answer.error_bound <= wanted(answer):

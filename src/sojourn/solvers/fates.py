@@ -15,11 +15,13 @@ from sojourn.kernels.arrays import Array, Ints, Mask, first_in_segment
 from sojourn.solvers.answer import Target
 from sojourn.solvers.arithmetic import Arithmetic, Undecided, doubts
 from sojourn.solvers.gains import best_mean, gains_within
+from sojourn.solvers.potential import Width
 
 # Positions of states -> how a message names them
 Namer = Callable[[Ints], str]
 
 _ADVICE = "Use solve_average for the reward per step, or a gamma below 1."
+_SIGN, _SIZE = Width(0.25, floor=1e-16), Width(1e-9, floor=1e-16)  # how well a gain must be known
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ def _signs(
     if not mixed.any():
         return gaining, mixed, mixed
     # With the free components merged, a gain of 0 can come only from rewards that cancel.
-    gains, component = gains_within(graph, cycles, mixed, arithmetic, policy, False, free)
+    gains, component = gains_within(graph, cycles, mixed, arithmetic, policy, _SIGN, free)
     positive, negative, zero = (mixed & each[component] for each in (gains.low > 0, gains.high < 0, gains.zero))
     return gaining | positive, mixed & ~(positive | negative | zero), zero
 
@@ -95,7 +97,7 @@ def _weigh(
     """Some states can reach a cycle that gains only at the risk of one that loses: the mean of the gains decides."""
     rows = graph.rows
     staying, sloping = first_in_segment(cycles.inner, rows.offsets), cycles.members & ~level
-    gains, component = gains_within(graph, cycles, sloping, arithmetic, staying, True)
+    gains, component = gains_within(graph, cycles, sloping, arithmetic, staying, _SIZE)
     free = end_components(graph, cycles.inner & (rows.r == 0) & level[graph.owner])
     staying[free.members] = first_in_segment(free.inner, rows.offsets)[free.members]
     graph.steer(staying, free.members, cycles.inner)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from sojourn.solvers.potential import Width
 
 
 def gains_within(
-    graph: Graph, cycles: EndComponents, states: Mask, arithmetic: Arithmetic, policy: Ints, width: Any,
+    graph: Graph, cycles: EndComponents, states: Mask, arithmetic: Arithmetic, policy: Ints, width: Width,
     merged: EndComponents | None = None,
 ) -> tuple[Gains, Ints]:  # fmt: skip
     """The gains of the components that make up `states`, and each state's number among them. Fills in `policy`.
@@ -75,18 +74,18 @@ def best_gains(graph: Graph, cycles: EndComponents, arithmetic: Arithmetic, widt
     gains, _ = gains_within(graph, cycles, cycles.members, arithmetic, policy, width)
     centre, error = middle(gains.low, gains.high)
     if cycles.inner.all() or not error < np.inf:
-        return Answer(centre[cycles.of_state], policy, error, 1)
+        return Answer(centre[cycles.of_state], policy, error, gains.iterations)
     low, high = gains.low.min(keepdims=True), gains.high.max(keepdims=True)
     if high == low or (not rows.rational and high - low <= max(width.allowed(low, high, 0 * low), 4 * error)):
         shared, error = middle(low, high)  # so it matters not where the other states lead
-        return Answer(np.repeat(shared, rows.n_states), policy, error, 1)
-    largest = float(abs(centre).max()) if not rows.rational else 0.0
-    # The best gain of all is some state's value, but the most negative may be one that every state escapes.
-    mean = best_mean(graph, cycles, centre, policy, arithmetic, Target(_wanted(width, centre, largest)))
-    return replace(mean, error_bound=(mean.error_bound + error) * (1 + 4 * UNIT_ROUNDOFF))
+        return Answer(np.repeat(shared, rows.n_states), policy, error, gains.iterations)
+    mean = best_mean(graph, cycles, centre, policy, arithmetic, Target(_wanted(width, centre)))
+    error = (mean.error_bound + error) * (1 + 4 * UNIT_ROUNDOFF)
+    return replace(mean, error_bound=error, iterations=gains.iterations + mean.iterations)
 
 
-def _wanted(width: Width, centre: Array, largest: float) -> float:
+def _wanted(width: Width, centre: Array) -> float:
     if centre.dtype == object:
         return 0.0
-    return (width.tol or max(width.share * abs(float(centre.max())), 1e-14 * largest)) / 8
+    # The best gain of all is some state's value, but the most negative may be one that every state escapes.
+    return (width.tol or max(width.share * abs(float(centre.max())), 1e-14 * float(abs(centre).max()))) / 8

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sojourn.backends.choice import open_backend
-from sojourn.backends.protocol import Backend, Vector
+from sojourn.backends.protocol import Vector
 from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, frozen
 from sojourn.models import drafts
@@ -34,9 +34,9 @@ from sojourn.models.results import (
 )
 from sojourn.solvers.optimum import OVERFLOW
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.schedule import Schedule, blaming, device_for
+from sojourn.solvers.schedule import Schedule, blaming, device_for, read_steps
 
-_REMEASURE = 16  # steps for which a running bound on |v| stands in for the true one
+_STRIDE = 32  # steps for which the sum of the changes stands in for measuring |v|
 
 
 class Plan(Sequence[Policy]):
@@ -115,18 +115,22 @@ class HorizonSolution:
 
 def solve_horizon(
     model: Any, steps: int | None = None, final: Any = None, *, history: bool = True, device: str = "auto"
-) -> HorizonSolution:
+) -> Any:
     """The best expected reward over `steps` steps: v_t = max_a r_t + gamma P_t v_(t+1), with v_steps = `final`.
 
     `model` is one model, a list with one per step, or a function of the step t = 0..steps - 1. A model without a
     gamma is not discounted. `final` is a number, a vector, a mapping by state (0 where left out) or an earlier
     result; -inf (inf for costs) forbids ending in a state. With `history=False` only step 0 is kept.
 
+    A finite model gives a `HorizonSolution`. A `POMDP` has a result of its own.
+
     >>> machine = sj.MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], r=[[1, 0], [3, 3]], actions=["keep", "upgrade"])
     >>> solution = solve_horizon(machine, 3)
     >>> solution[0], [policy[0] for policy in solution.policy]
     (6.0, ['upgrade', 'upgrade', 'keep'])
     """
+    if (special := _special_solver(model)) is not None:
+        return special(model, read_steps(steps), final)
     schedule = Schedule(model, steps)
     first, steps = schedule.first, schedule.steps
     if isinstance(first, MarkovChain) and final is None and not schedule.varies:
@@ -143,12 +147,25 @@ def solve_horizon(
     with blaming("final"):
         values[-1] = sign * _read_final(first, final)
     with Progress() as progress, np.errstate(all="ignore"):
-        layouts, bound = _induct(schedule, values, pairs, device, progress)
+        layouts, bound = _Induction(schedule, values, pairs, device).run(progress)
     if sign < 0:
         np.subtract(0, values, out=values)
     table = LabelledMatrix(values, Labels(kept, "step"), first.states, "value", bound)
     decides = any(layout.actions is not None for layout in layouts)
     return HorizonSolution(first, steps, table, Plan(layouts, pairs) if decides else None, bound)
+
+
+def _special_solver(model: Any) -> Callable[[Any, int, Any], Any] | None:
+    """The solver of a model that is not a finite one. It is imported only when it is needed."""
+    if isinstance(model, Model):
+        return None
+    from sojourn.models.pomdp import POMDP
+
+    if isinstance(model, POMDP):
+        from sojourn.solvers.pomdp.horizon import solve_pomdp_horizon
+
+        return solve_pomdp_horizon
+    return None
 
 
 def _read_final(model: Model, final: Any) -> Floats:
@@ -184,50 +201,74 @@ def state_values(model: Model, given: Any) -> Floats:
     return as_floats(paid.r)
 
 
-def _induct(
-    schedule: Schedule, values: Floats, pairs: Ints, device: str, progress: Progress
-) -> tuple[list[Layout], float]:
-    """Fill the kept rows of `values` and `pairs`, from the maximised final values in `values[-1]`.
+class _Induction:
+    """Fills the kept rows of `values` and `pairs`, from the maximised final values in `values[-1]`.
 
     A sweep adds its own rounding to gamma times the error so far. That holds for the optimum and the policy alike.
     """
-    forbids = not np.isfinite(values[-1]).all()
-    size = _largest(values[-1], forbids)
-    error = bound = 0.0
-    layouts = []
-    current: Model | None = None
-    v: Vector = None
-    for step in range(schedule.steps - 1, -1, -1):
-        if (model := schedule.at(step)) is not current:
-            backend = _open(model, schedule.steps, device)
-            v = backend.upload(values[-1]) if current is None else v
-            gamma, roundoff, current = backend.gamma, 1.01 * backend.roundoff, model
-            reach = float(abs(model.rows.r).max()) if forbids else 0.0
-        sweep = backend.greedy(v if gamma else None)
-        v, before = sweep.values, size
-        size += max(-sweep.low, sweep.high)
-        if forbids:  # where -inf is allowed, an overflow must be ruled out beforehand
-            size = _largest(backend.download(v), True) if before + reach < 1e308 else math.inf
-        elif step % _REMEASURE == 0 or not size < 1e300:
-            low, high = backend.extremes(v)
-            size = max(-low, high)
-        if not size < math.inf:
-            raise ModelError(OVERFLOW)
-        # |r| + gamma P|v| is at most |Tv| + 2 |v| for a best action, and a worse one is further below than it can err.
-        rounding = roundoff * size + 2 * roundoff * before + (roundoff * 2**53 * 1e-323 if before else 0.0)
-        error = (gamma * error + rounding) * (1 + 4 * UNIT_ROUNDOFF)
-        if step < len(pairs):
-            values[step], pairs[step], bound = backend.download(v), backend.download(sweep.policy), max(bound, error)
-            if schedule.varies:
-                layouts.append(model.layout)
-        progress.show(f"Solving: {step:,} steps to go")
-    return layouts[::-1] or [schedule.first.layout], bound
+
+    def __init__(self, schedule: Schedule, values: Floats, pairs: Ints, device: str) -> None:
+        self._schedule, self._values, self._pairs, self._device = schedule, values, pairs, device
+        self._forbids = not np.isfinite(values[-1]).all()
+        self._model: Model | None = None
+        self._v: Vector = None
+
+    def run(self, progress: Progress) -> tuple[list[Layout], float]:
+        """The layout of each kept step, or one for all, and the bound."""
+        schedule, layouts = self._schedule, []
+        size, error, bound = _largest_finite(self._values[-1]), 0.0, 0.0
+        stride = 1 if schedule.varies or self._forbids else _STRIDE
+        for last in range(schedule.steps - 1, -1, -stride):
+            steps = range(last, max(last - stride, -1), -1)
+            if (model := schedule.at(last)) is not self._model:
+                self._open(model)
+            if self._forbids and not size + abs(model.rows.r).max() < 1e308:  # it would pass for a forbidden state
+                raise ModelError(OVERFLOW)
+            before, moved = size, self._sweep(steps)
+            size = self._size()
+            peak = max(before, size) if len(steps) == 1 else before + moved
+            if not (size < math.inf and peak < math.inf):
+                raise ModelError(OVERFLOW)
+            # |r| + gamma P|v| is at most |Tv| + 2 |v| for a best action, and a worse one is further below than it errs.
+            roundoff, gamma = 1.01 * self._backend.roundoff, self._backend.gamma
+            rounding = len(steps) * (3 * roundoff * peak + (roundoff * 2**53 * 1e-323 if peak else 0.0))
+            if steps[-1] < len(self._pairs):
+                bound = max(bound, error + rounding)
+                layouts += [model.layout] * schedule.varies
+            error = (gamma ** len(steps) * error + rounding) * (1 + 8 * UNIT_ROUNDOFF)
+            progress.show(f"Solving: {steps[-1]:,} steps to go")
+        return layouts[::-1] or [schedule.first.layout], bound
+
+    def _open(self, model: Model) -> None:
+        rows = model.rows if model.sense == "max" else model.rows.negated()
+        device = device_for(rows, self._schedule.steps, self._device)
+        self._backend = backend = open_backend(rows, 1.0 if model.gamma is None else model.gamma, device)
+        self._v = backend.upload(self._values[-1]) if self._model is None else self._v
+        self._model, self._in_place = model, None
+        if not (backend.small or self._forbids or self._schedule.varies) and len(self._values) > self._schedule.steps:
+            from sojourn.backends.induction import InPlace
+
+            self._in_place = InPlace.attempt(backend)
+
+    def _sweep(self, steps: range) -> float:
+        """Returns a bound on how far any value moved on the way."""
+        if self._in_place is not None:
+            self._v = self._values[steps[-1]]
+            return self._in_place.fill(steps, self._values, self._pairs)
+        backend, moved = self._backend, 0.0
+        for step in steps:
+            sweep = backend.greedy(self._v if backend.gamma else None)  # 0 times -inf is 0 here
+            self._v, moved = sweep.values, moved + max(-sweep.low, sweep.high)
+            if step < len(self._pairs):
+                self._values[step], self._pairs[step] = backend.download(sweep.values), backend.download(sweep.policy)
+        return moved
+
+    def _size(self) -> float:
+        if self._forbids:
+            return _largest_finite(self._backend.download(self._v))
+        low, high = self._backend.extremes(self._v)
+        return max(-low, high)
 
 
-def _open(model: Model, sweeps: int, device: str) -> Backend:
-    rows = model.rows if model.sense == "max" else model.rows.negated()
-    return open_backend(rows, 1.0 if model.gamma is None else model.gamma, device_for(rows, sweeps, device))
-
-
-def _largest(values: Floats, forbids: bool) -> float:
-    return float(abs(values[values > -math.inf] if forbids else values).max(initial=0.0))
+def _largest_finite(values: Floats) -> float:
+    return float(abs(values[values > -math.inf]).max(initial=0.0))

@@ -3,7 +3,7 @@
 Rewards r + P h - h give a model with the same gains. Each round computes them in twice the working precision, and adds
 to h their values under a discount close to 1. What is left of Th - h is then about (1 - gamma) times the correction,
 so a round gains as many digits as the discount's horizon exceeds the time that the chain takes to mix. The discount
-keeps every policy's equations regular, periodic and multichain ones too, and the search is that of any discounted solve.
+keeps every policy's equations regular, periodic and multichain ones too, and the search is any discounted solve's.
 """
 
 from __future__ import annotations
@@ -19,11 +19,13 @@ from sojourn.kernels.arrays import Array, Floats, Ints, Mask, gather, segment_ar
 from sojourn.models.rows import Rows
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.search import Search
+from sojourn.solvers.weak_links import quickened
 
 _FIRST_LEAK = 1e-5  # 1 - gamma
 _LEAST_LEAK = 2.0**-50
 _SHRINK = 1e-3  # what a round should leave of the width
-_ROUNDS = 60
+_ROUNDS = 120
+_LEAPS = 10
 _LARGE = 2000  # states
 
 
@@ -58,7 +60,11 @@ class Groups:
         return greatest
 
     def least(self, values: Floats) -> Floats:
-        return -self.greatest(-values)
+        return np.array([values.min()]) if self.count == 1 else -self.greatest(-values)
+
+    def spread(self, per_group: Floats) -> Floats:
+        """Each state's number, in a form that broadcasts."""
+        return per_group if self.count == 1 else per_group[self.of_state]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,48 +94,80 @@ class Potential:
 class Settler:
     """Finds a potential for rows in which no pair leaves its group, and each group's states share one best gain."""
 
-    def __init__(self, rows: Rows, groups: Groups, width: Width, device: str, progress: Progress) -> None:
+    def __init__(
+        self, rows: Rows, groups: Groups, width: Width, device: str, progress: Progress, leaps: int = _LEAPS
+    ) -> None:
         self.rows, self.groups, self.width = rows, groups, width
         self._device, self._progress = device, progress
-        self._leak = _FIRST_LEAK
+        self._leak, self._leaps = _FIRST_LEAK, leaps
+        self._favoured: Vector | None = None
         self._discounted: Backend | None = None
         self.backend = open_backend(rows, 1.0, device)
         self.iterations = 0
 
     def run(self) -> Potential:
         """The first potential that is as narrow as asked, or else the best that could be found."""
-        now = best = self._measure(self.backend.zeros(), self.backend.zeros(), None)
+        backend = self.backend
+        plain = (backend.r, 0.0) if not self.rows.wobble else backend.advantages(backend.zeros(), backend.zeros())
+        now = best = self._measure(backend.zeros(), backend.zeros(), *plain, 0.0)
         width, wanted = self._unsettled(now)
-        narrowest, idle = math.inf, 0
+        narrowest, idle, leaps = math.inf, 0, 0
         for _ in range(_ROUNDS):
-            if not 0 < width < math.inf:
+            if not 0 < width < math.inf or idle > 1:
                 break
-            narrowest = min(narrowest, width)
-            now, before = self._corrected(now, width, wanted), width
+            narrowest, before = min(narrowest, width), width
+            now = self._moved(now, self._correction(now, width, wanted), wanted)
             width, wanted = self._unsettled(now)
             best = now if width < narrowest else best
             idle = idle + 1 if self._leak == _LEAST_LEAK and not width < 0.7 * narrowest else 0
-            if idle > 1:
-                break
-            if not width <= 10 * _SHRINK * before:
-                self._lengthen(_SHRINK * max(before / width - 1, 0.1))
+            if width <= 10 * _SHRINK * before:
+                continue
+            stalled = self._leak < _FIRST_LEAK and (0.0 if leaps else 0.7 * before) < width < math.inf
+            if stalled and leaps < self._leaps and (leap := self._leap(now, width)) is not None:
+                now, leaps = self._moved(now, leap, wanted), leaps + 1
+                width, wanted = self._unsettled(now)
+                self._set_leak(_FIRST_LEAK)
+            else:
+                self._set_leak(max(self._leak * _SHRINK * min(max(before / width - 1, 0.1), 100), _LEAST_LEAK))
         return replace(best, iterations=self.iterations + 1)
 
-    def _lengthen(self, factor: float) -> None:
-        if self._leak > _LEAST_LEAK:
-            self._leak, self._discounted = max(self._leak * factor, _LEAST_LEAK), None
+    def _set_leak(self, leak: float) -> None:
+        if leak != self._leak:
+            self._leak, self._discounted = leak, None
 
-    def _measure(self, high: Vector, low: Vector, held: tuple[Ints, float] | None) -> Potential:
-        """Actions `held` are kept where they tie, since the discount has told apart what the gain cannot."""
-        backend = self.backend
-        advantages, slack = backend.advantages(high, low)
+    def _leap(self, now: Potential, width: float) -> Vector | None:
+        """A correction across links too weak for any discount: that of the policy's chain with time sped up on them."""
+        greedy = self.backend.download(self.backend.with_rewards(now.advantages).greedy(None).policy)
+        faster = quickened(self.rows.take(greedy).with_rewards(now.most), self.groups.count)
+        if faster is None:
+            return None
+        chain, speed = faster
+        rough = Width(0.0, _SHRINK * width / 10)
+        found = Settler(chain, self.groups, rough, self._device, self._progress, leaps=0).run()
+        self.iterations += found.iterations
+        return self.backend.upload(speed * found.relative_to(0))
+
+    def _moved(self, now: Potential, x: Vector, wanted: float) -> Potential:
+        backend, groups = self.backend, self.groups
+        if groups.count > 1:
+            x = x - backend.upload(groups.least(backend.download(x))[groups.of_state])
+        low = now.low + x
+        high = now.high + low
+        share = high - now.high
+        low = (now.high - (high - share)) + (low - share)
+        return self._measure(high, low, *backend.advantages(high, low), wanted)
+
+    def _measure(self, high: Vector, low: Vector, advantages: Vector, slack: float, wanted: float) -> Potential:
+        """Ties go to the first discounted policy, since a discount tells apart actions that the gain cannot."""
+        backend, groups = self.backend, self.groups
         sweep = backend.with_rewards(advantages).greedy(None)
         policy, most = backend.download(sweep.policy), backend.download(sweep.values)
         least = most
-        if held is not None and backend.choices > 1:
-            kept = backend.download(advantages[backend.upload(held[0])])
-            ties = kept >= most - held[1]
-            policy, least = np.where(ties, held[0], policy), np.where(ties, kept, most)
+        if self._favoured is not None and backend.choices > 1:
+            favoured = backend.download(advantages[self._favoured])
+            margin = np.maximum(groups.greatest(most) - groups.least(most), wanted / 4)
+            ties = favoured >= most - groups.spread(margin)
+            policy, least = np.where(ties, backend.download(self._favoured), policy), np.where(ties, favoured, most)
         found = Potential(backend, high, low, advantages, slack, policy, least, most)
         return replace(found, least=found.widened(least, -1), most=found.widened(most, 1))
 
@@ -152,7 +190,7 @@ class Settler:
         wide = high - low > allowed
         return float((high - low)[wide].max(initial=0.0)), float(allowed[wide].min(initial=math.inf))
 
-    def _corrected(self, now: Potential, width: float, wanted: float) -> Potential:
+    def _correction(self, now: Potential, width: float, wanted: float) -> Vector:
         backend = self._discounted = self._discounted or open_backend(self.rows, 1 - self._leak, self._device)
         groups = self.groups
         middle = groups.least(now.most) / 2 + groups.greatest(now.most) / 2
@@ -167,14 +205,9 @@ class Settler:
         if backend.small:
             search.polish()
         self.iterations += search.iterations
-        x = search.sweep.values
-        if groups.count > 1:
-            x = x - backend.upload(groups.least(backend.download(x))[groups.of_state])
-        low = now.low + x
-        high = now.high + low
-        share = high - now.high
-        low = (now.high - (high - share)) + (low - share)
-        return self._measure(high, low, (backend.download(search.sweep.policy), wanted / 4))
+        if self._favoured is None:
+            self._favoured = search.sweep.policy
+        return search.sweep.values
 
 
 def restricted(rows: Rows, states: Ints) -> tuple[Rows, Ints]:
@@ -194,15 +227,16 @@ def settle(rows: Rows, width: Width, device: str, progress: Progress) -> Potenti
 
 
 def bracket(
-    rows: Rows, component: Ints, width: Width, doubt: Floats, device: str, progress: Progress
-) -> tuple[Floats, Floats, Ints]:
-    """Per closed component, a gain that the policy earns and one that none exceeds, if each reward may be off by `doubt`.
+    rows: Rows, component: Ints, width: Width, doubt: Floats | None, device: str, progress: Progress
+) -> tuple[Floats, Floats, Ints, int]:
+    """Per closed component, a gain that the policy earns and one that none exceeds; the policy; and the sweeps taken.
 
-    Large components are settled apart. So are those that the others' scale, or pace, left too wide.
+    Each reward may be off by its `doubt`. Large components are settled apart. So are those that the others' scale,
+    or pace, left too wide.
     """
     sizes = np.bincount(component)
     low, high = np.full(len(sizes), -math.inf), np.full(len(sizes), math.inf)
-    policy = rows.offsets[:-1].astype(np.int64)
+    policy, iterations = rows.offsets[:-1].astype(np.int64), 0
     large = sizes > max(_LARGE, rows.n_states // 16)
     batches = [np.flatnonzero(~large), *np.flatnonzero(large)[:, None]]
     while batches:
@@ -213,8 +247,8 @@ def bracket(
         groups = Groups(np.searchsorted(batch, component[states]))
         settler = Settler(part, groups, width, device, progress)
         found = settler.run()
-        least, most, chosen = found.least, found.most, found.policy
-        if doubt.any():
+        least, most, chosen, iterations = found.least, found.most, found.policy, iterations + found.iterations
+        if doubt is not None:
             advantages = found.backend.download(found.advantages)
             lower = found.widened(advantages, -1) - doubt[pairs]
             chosen = segment_argmax(lower, part.offsets)
@@ -229,4 +263,4 @@ def bracket(
             batches.append(wide)
         elif len(wide) > 1 and rows.n_states < _LARGE:
             batches += np.array_split(wide, 2)
-    return low, high, policy
+    return low, high, policy, iterations

@@ -19,7 +19,7 @@ from sojourn.models.rows import Rows
 from sojourn.solvers.absorbing import ends_of, mend, terminating_policy
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Floating, Gains, doubts
-from sojourn.solvers.potential import restricted
+from sojourn.solvers.potential import Width, restricted
 
 MOST_STATES = 5000
 MOST_TRANSITIONS = 500_000
@@ -132,7 +132,7 @@ class Rational:
         if self._work > _WORK:
             raise TooLarge("The fractions in this model grow too long for rational arithmetic.")
 
-    def gains(self, rows: Rows, component: Ints, widths: bool) -> Gains:
+    def gains(self, rows: Rows, component: Ints, width: Width) -> Gains:
         count = int(component.max()) + 1
         low, high, zero = np.empty(count, dtype=object), np.empty(count, dtype=object), np.zeros(count, dtype=bool)
         policy, doubt = np.empty(rows.n_states, dtype=np.int64), doubts(rows, self.rounding)
