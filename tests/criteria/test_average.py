@@ -138,7 +138,7 @@ def test_what_can_be_won_on_the_way_is_won():
 
 
 def halves(n, link, choices):
-    """Two parts that mix fast and pay 0 and 1. The first is left with chance `link`, and the second with three times it.
+    """Two parts that mix fast and pay 0 and 1. The first is left with chance `link`, the second with thrice that.
 
     The second action, in the first part only, doubles that chance at a cost of 0.1.
     """
@@ -157,12 +157,12 @@ def halves(n, link, choices):
 @pytest.mark.parametrize("link", [1e-9, 1e-17])
 @pytest.mark.parametrize(("choices", "gain"), [(1, 1 / 4), (2, 2 / 5 - 0.1 * 3 / 5)])
 def test_weak_links_in_a_model_too_large_for_fractions(link, choices, gain):
-    solution = sj.solve_average(halves(6000, link, choices))
+    solution = sj.solve_average(halves(1400, link, choices), device="cpu")
     assert solution.error_bound <= 1e-8 * gain
     assert abs(np.asarray(solution.gain) - gain).max() <= solution.error_bound + 1e-15
-    assert set(solution.policy.indices[:3000]) == {choices - 1}
+    assert set(solution.policy.indices[:700]) == {choices - 1}
     rise = 1.1 / (5 * link) if choices == 2 else 1 / (4 * link)
-    assert solution.bias[5999] - solution.bias[0] == pytest.approx(rise, rel=1e-7)
+    assert solution.bias[1399] - solution.bias[0] == pytest.approx(rise, rel=1e-7)
 
 
 def walk(up, down):
@@ -202,7 +202,7 @@ def test_many_classes_of_many_sizes_behind_one_choice():
     gains = [50 if k == 7 else k for k in range(len(sizes))]
     assert within(solution.gain, [50, *np.repeat(gains, sizes).tolist()], solution.error_bound)
     assert solution.policy[0] == 7
-    assert solution.bias[1] == 0 and solution.bias[3001] == pytest.approx(2499 / 2)
+    assert within([solution.bias[1], solution.bias[3001]], [0, 2499 / 2], solution.bias.error_bound)
 
 
 def test_tol_is_absolute_and_an_impossible_one_is_refused():

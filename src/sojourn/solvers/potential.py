@@ -23,9 +23,11 @@ from sojourn.solvers.weak_links import quickened
 
 _FIRST_LEAK = 1e-5  # 1 - gamma
 _LEAST_LEAK = 2.0**-50
+_FRAGILE_LEAK = 1e-10  # below this, an iterative evaluation may fail, and gets only so many tries:
+_PATIENCE = 12
 _SHRINK = 1e-3  # what a round should leave of the width
 _ROUNDS = 120
-_LEAPS = 10
+_LEAPS = 12
 _LARGE = 2000  # states
 
 
@@ -100,6 +102,7 @@ class Settler:
         self.rows, self.groups, self.width = rows, groups, width
         self._device, self._progress = device, progress
         self._leak, self._leaps = _FIRST_LEAK, leaps
+        self._lost = False  # whether a search has failed outright
         self._favoured: Vector | None = None
         self._discounted: Backend | None = None
         self.backend = open_backend(rows, 1.0, device)
@@ -113,16 +116,16 @@ class Settler:
         width, wanted = self._unsettled(now)
         narrowest, idle, leaps = math.inf, 0, 0
         for _ in range(_ROUNDS):
-            if not 0 < width < math.inf or idle > 1:
+            if not 0 < width < math.inf or idle > 1 or self._lost:
                 break
             narrowest, before = min(narrowest, width), width
             now = self._moved(now, self._correction(now, width, wanted), wanted)
             width, wanted = self._unsettled(now)
             best = now if width < narrowest else best
             idle = idle + 1 if self._leak == _LEAST_LEAK and not width < 0.7 * narrowest else 0
-            if width <= 10 * _SHRINK * before:
+            stalled = 0.5 * before < width < math.inf
+            if width <= 10 * _SHRINK * before or (leaps and not stalled):
                 continue
-            stalled = self._leak < _FIRST_LEAK and (0.0 if leaps else 0.7 * before) < width < math.inf
             if stalled and leaps < self._leaps and (leap := self._leap(now, width)) is not None:
                 now, leaps = self._moved(now, leap, wanted), leaps + 1
                 width, wanted = self._unsettled(now)
@@ -196,12 +199,17 @@ class Settler:
         middle = groups.least(now.most) / 2 + groups.greatest(now.most) / 2
         shift = middle[0] if groups.count == 1 else backend.upload(middle[groups.of_state][self.rows.pair_states()])
         search = Search(backend.with_rewards(now.advantages - shift))
-        while True:
+        record, record_at = math.inf, 0
+        while search.iterations - record_at < (_PATIENCE if self._leak < _FRAGILE_LEAK else math.inf):
+            if search.gap < 0.7 * record:
+                record, record_at = search.gap, search.iterations
             left = 0.3 * self._leak * (search.extremes[1] - search.extremes[0])  # by the discount, however well solved
             goal = max(wanted / 5, min(left, _SHRINK * width) if search.iterations > 1 else _SHRINK * width)
             self._progress.show(f"Solving: iteration {self.iterations + search.iterations}, gain within {width:.1e}")
             if (search.gap <= goal and search.iterations > 1) or not search.advance(0.9 * goal):
                 break
+        else:
+            self._lost = not search.gap < width / 4
         if backend.small:
             search.polish()
         self.iterations += search.iterations

@@ -10,8 +10,8 @@ from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
 from sojourn.models.rows import Rows
 
-_WEAK = 1e-7
-_QUICKENED = 1e-4  # still rare enough for each part to forget where it was entered
+_WEAK = 1e-5
+_QUICKENED = 1e-3  # still rare enough for each part to forget where it was entered
 
 
 def quickened(chain: Rows, closed: int) -> tuple[Rows, float] | None:
