@@ -66,8 +66,8 @@ class Suspect:
 
     @cached_property
     def blur(self) -> Floats:
-        """The residual that the tolerance alone can cause."""
-        return self.tolerance + self.best(self.bellman.rows.expect(self.tolerance))
+        """The residual that the tolerance can cause, and the rounding of values that are far too large."""
+        return self.tolerance + self.best(self.bellman.rows.expect(self.tolerance)) + 1e-13 * largest_finite(self.v)
 
     def matches(self, values: Floats) -> bool:
         return bool((abs(differences(values, self.v)) <= self.tolerance).all())
@@ -242,7 +242,7 @@ def _matching_iterate(suspect: Suspect, step: Callable[[Floats], Floats], budget
         if suspect.matches(v):
             return count
         change, ahead, left = v - before, suspect.v - v, budget - count
-        low, high = change.min(), change.max()
+        low, high = float(change.min()), float(change.max())
         if contracts or suspect.bellman.gamma == 1:
             low, high = min(low, 0), max(high, 0)
         reachable = left * min(low, 0) - slack <= ahead.min() and ahead.max() <= left * max(high, 0) + slack
