@@ -6,12 +6,33 @@ for each `state * n_actions + action`.
 
 import numpy as np
 
-from sojourn.kernels.arrays import Floats, Ints
-from sojourn.kernels.jit import fused_kernel, kernel
+from sojourn.kernels.arrays import Array, Floats, Ints
+from sojourn.kernels.jit import fused_kernel, inline, kernel
 
 Sparse = tuple[Ints, Ints, Floats]
 
 _TILE = 512  # vectors scored at a time, so that their columns stay in cache from one belief to the next
+
+
+@inline
+def _put_in_order(marked: Ints, count: int, marks: Array) -> None:
+    """Sort `marked[:count]`, the places where `marks` is not 0: by a scan if they are many, else by Shell's sort."""
+    if 32 * count >= len(marks):
+        found = 0
+        for place in range(len(marks)):
+            if marks[place]:
+                marked[found] = place
+                found += 1
+        return
+    gap = count
+    while gap > 1:
+        gap = gap // 3 | 1
+        for last in range(gap, count):
+            item, hole = marked[last], last
+            while hole >= gap and marked[hole - gap] > item:
+                marked[hole] = marked[hole - gap]
+                hole -= gap
+            marked[hole] = item
 
 
 @kernel
@@ -29,39 +50,44 @@ def branch(
     sensor_starts, signals, z = sensor
     out_starts, out_states, out_weights = out
     n_actions = (len(move_starts) - 1) // len(predicted)
+    reached, seen = np.empty(len(predicted), np.int64), np.empty(len(places), np.int64)
     count = filled = 0
     out_starts[0] = families[0] = 0
     for i in range(len(chosen)):
-        low, high = len(predicted), 0
+        n_reached = n_seen = 0
         for k in range(starts[chosen[i]], starts[chosen[i] + 1]):
             row = states[k] * n_actions + actions[i]
             for entry in range(move_starts[row], move_starts[row + 1]):
-                successor = np.int64(successors[entry])
-                predicted[successor] += weights[k] * p[entry]
-                low, high = min(low, successor), max(high, successor)
-        for state in range(low, high + 1):
-            if predicted[state] > 0:
-                row = state * n_actions + actions[i]
-                for entry in range(sensor_starts[row], sensor_starts[row + 1]):
-                    if (wanted[i] < 0 or wanted[i] == signals[entry]) and predicted[state] * z[entry] > 0:
-                        places[signals[entry]] += 1
-        for signal in range(len(places)):
-            if places[signal]:
-                places[signal], filled = filled, filled + places[signal]
-                observations[count] = signal
-                count += 1
-                out_starts[count] = filled
-        for state in range(low, high + 1):
-            if predicted[state] > 0:
-                row = state * n_actions + actions[i]
-                for entry in range(sensor_starts[row], sensor_starts[row + 1]):
-                    if (wanted[i] < 0 or wanted[i] == signals[entry]) and predicted[state] * z[entry] > 0:
-                        place = places[signals[entry]]
-                        out_states[place], out_weights[place] = state, predicted[state] * z[entry]
-                        places[signals[entry]] += 1
-                predicted[state] = 0
-        for child in range(families[i], count):
-            places[observations[child]] = 0
+                chance = weights[k] * p[entry]
+                if predicted[successors[entry]] == 0 and chance > 0:
+                    reached[n_reached] = successors[entry]
+                    n_reached += 1
+                predicted[successors[entry]] += chance
+        _put_in_order(reached, n_reached, predicted)
+        for state in reached[:n_reached]:
+            row = state * n_actions + actions[i]
+            for entry in range(sensor_starts[row], sensor_starts[row + 1]):
+                if (wanted[i] < 0 or wanted[i] == signals[entry]) and predicted[state] * z[entry] > 0:
+                    if places[signals[entry]] == 0:
+                        seen[n_seen] = signals[entry]
+                        n_seen += 1
+                    places[signals[entry]] += 1
+        _put_in_order(seen, n_seen, places)
+        for signal in seen[:n_seen]:  # each count becomes the place where that row is being filled
+            places[signal], filled = filled, filled + places[signal]
+            observations[count] = signal
+            count += 1
+            out_starts[count] = filled
+        for state in reached[:n_reached]:
+            row = state * n_actions + actions[i]
+            for entry in range(sensor_starts[row], sensor_starts[row + 1]):
+                if (wanted[i] < 0 or wanted[i] == signals[entry]) and predicted[state] * z[entry] > 0:
+                    place = places[signals[entry]]
+                    out_states[place], out_weights[place] = state, predicted[state] * z[entry]
+                    places[signals[entry]] += 1
+            predicted[state] = 0
+        for signal in seen[:n_seen]:
+            places[signal] = 0
         families[i + 1] = count
 
 

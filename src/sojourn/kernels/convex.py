@@ -7,9 +7,9 @@ well or badly that search went.
 import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints
+from sojourn.kernels.beliefs import Sparse
 from sojourn.kernels.jit import fused_inline, fused_kernel
 
-Sparse = tuple[Ints, Ints, Floats]
 Simplex = tuple[Floats, Floats, Floats, Ints, Floats]
 
 _LEAST_PIVOT = 1e-10
@@ -157,22 +157,23 @@ def propose_mixtures(
 
 @fused_kernel
 def settle_mixtures(
-    beliefs: Sparse, nodes: Sparse, q: Floats, roundoff: float, widest: int, chosen: Ints, amounts: Floats,
+    beliefs: Sparse, nodes: Sparse, q: Floats, n: int, roundoff: float, widest: int, chosen: Ints, amounts: Floats,
     terms: Sparse, rest: Floats, bounds: Floats,
 ) -> None:  # fmt: skip
     """Scale each proposed mixture of nodes until its belief surely holds it, and leave the remainder to the corners.
 
+    The nodes may have no state that the belief lacks.
     Row i of `terms` gets the nodes and their amounts; a belief over at most `widest` states has its corners there too.
     What else the corners are worth goes to `rest[i]`, rounding included, and `bounds[i]` is the total for each action.
     """
     starts, states, weights = beliefs
     node_starts, members, node_weights = nodes
     term_starts, term_nodes, term_amounts = terms
-    used, filled = np.zeros(len(q)), 0
+    used, filled = np.zeros(n), 0
     term_starts[0] = 0
     for i in range(len(starts) - 1):
         low, high = starts[i], starts[i + 1]
-        scale, mass = np.inf, 0.0
+        scale, mass = 1.0, 0.0
         for term in range(low, high):
             if amounts[term] > 0:
                 for k in range(node_starts[chosen[term]], node_starts[chosen[term] + 1]):
@@ -181,7 +182,7 @@ def settle_mixtures(
             mass += weights[k]
             if used[states[k]] > 1e-280:
                 scale = min(scale, weights[k] / used[states[k]])
-        scale = scale * (1 - roundoff) if scale < np.inf else 0.0
+        scale *= 1 - roundoff
         for term in range(low, high):
             if amounts[term] > 0:
                 term_nodes[filled], term_amounts[filled] = chosen[term], amounts[term] * scale
@@ -207,9 +208,9 @@ def tighten(
     pairs: Ints, spans: Ints, terms: Sparse, rest: Floats, r: Floats, gamma: float, roundoff: float, sweeps: int,
     enough: float, q: Floats,
 ) -> float:  # fmt: skip
-    """Back up `pairs` in place through their mixtures, rows `spans[pair]` of `terms`, until `q` falls by `enough` or less.
+    """Back up `pairs` in place through their mixtures, which are rows `spans[pair]` of `terms`.
 
-    Returns the largest fall in the last sweep.
+    Stops early once `q` falls by `enough` or less. Returns the largest fall in the last sweep.
     """
     term_starts, term_nodes, amounts = terms
     n_actions, fall = q.shape[1], 0.0

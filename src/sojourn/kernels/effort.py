@@ -7,7 +7,8 @@ from sojourn.kernels.jit import SMALL, Kernel
 from sojourn.kernels.threads import in_parallel, thread_count
 
 _INTERPRETED = 6 * SMALL  # compiling a job's several kernels costs more than compiling one
-_WORTH_A_THREAD = 300_000
+_WORTH_A_THREAD = 150_000
+_PIECE = 100_000_000  # steps in one call, so that Ctrl-C is heard
 
 
 class Effort:
@@ -33,11 +34,13 @@ class Effort:
 
     def share(self, kernel: Kernel, steps: int, count: int, *arguments: Any) -> None:
         """Call `kernel(first, last, *arguments)` on ranges that cover `count` independent items."""
-        parts = min(2 * thread_count(), steps // _WORTH_A_THREAD, count) if kernel in self._ready else 1
-        if parts <= 1:
+        parts = min(max(2 * thread_count(), steps // _PIECE), steps // _WORTH_A_THREAD, count)
+        if parts <= 1 or self.steps + steps <= _INTERPRETED:
             self.run(kernel, steps, 0, count, *arguments)
             return
         self.steps += steps
+        if kernel not in self._ready:
+            self._compile(kernel, (0, count, *arguments))
         ranges = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
         in_parallel(lambda ends: kernel.compiled(*ends, *arguments), ranges)
 

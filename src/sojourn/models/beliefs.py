@@ -62,6 +62,12 @@ class Beliefs(NamedTuple):
         rows[owners(self.starts), self.states] = self.weights
         return rows
 
+    def means(self, groups: Ints, shares: Floats, n: int) -> Beliefs:
+        """The mean belief over `n` states in each of the groups 0, 1, ..., where belief i counts for `shares[i]`."""
+        cells = np.repeat(groups * n, self.lengths) + self.states
+        sums = np.bincount(cells, self.weights * np.repeat(shares, self.lengths), (groups.max() + 1) * n)
+        return Beliefs.of(sums.reshape(-1, n)).normalised()
+
     def take(self, chosen: Ints) -> Beliefs:
         starts, entries = gather(self.starts, chosen)
         return Beliefs(starts.astype(np.int64), self.states[entries], self.weights[entries])
@@ -117,6 +123,10 @@ class Dynamics:
         self._most = signals.sum(axis=0)
         self._scratch = np.zeros(self.n_states), np.zeros(self.n_observations, dtype=np.int64)
 
+    def rooms(self, lengths: Ints) -> Ints:
+        """`room` under all actions together."""
+        return self.room(lengths[:, None], np.arange(self.n_actions)).sum(axis=1)
+
     def room(self, lengths: Ints, actions: Ints) -> Ints:
         """The most entries that the children can have, for beliefs of these lengths."""
         return np.minimum(lengths * self._most_per_state[actions], self._most[actions])
@@ -131,7 +141,7 @@ class Dynamics:
         starts, states, weights = np.empty(rows + 1, np.int64), np.empty(entries, np.uint32), np.empty(entries)
         observations, families = np.empty(rows, np.int64), np.empty(len(chosen) + 1, np.int64)
         self.effort.run(
-            branch, 6 * int(room.sum()) + len(chosen) * (self.n_observations + self.n_states), tuple(beliefs), chosen,
+            branch, 6 * int(room.sum()) + 10 * len(chosen), tuple(beliefs), chosen,
             actions, wanted, self.moves, self.sensor, *self._scratch, (starts, states, weights), observations, families,
         )  # fmt: skip
         rows = families[-1]
@@ -144,14 +154,13 @@ class Dynamics:
 
     def batches(self, beliefs: Beliefs, entries: int) -> Iterator[Beliefs]:
         """`beliefs` in consecutive parts, whose children under all actions have about `entries` entries."""
-        room = self.room(beliefs.lengths[:, None], np.arange(self.n_actions)).sum(axis=1)
-        cuts = np.flatnonzero(np.diff(np.cumsum(room) // entries)) + 1
+        cuts = np.flatnonzero(np.diff(np.cumsum(self.rooms(beliefs.lengths)) // entries)) + 1
         return (beliefs.take(np.arange(*ends)) for ends in pairwise([0, *cuts, beliefs.size]))
 
     def best(self, beliefs: Beliefs, columns: Floats, count: int) -> tuple[Ints, Floats]:
         """Which of the vectors `columns[:, :count]` is highest at each belief, and how high."""
         best, values = np.zeros(beliefs.size, np.int64), np.empty(beliefs.size)
-        steps = (len(beliefs.states) + 3 * beliefs.size) * count
+        steps = (len(beliefs.states) + 3 * beliefs.size) * (min(count, 12) + count // 6)  # many are scored at once
         self.effort.share(best_vectors, steps, beliefs.size, tuple(beliefs), columns, count, best, values)
         return best, values
 

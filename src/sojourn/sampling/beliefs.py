@@ -170,7 +170,7 @@ class BeliefEpisode(Episode):
 
 
 class BeliefEpisodes(Episodes):
-    """`Episodes` of a POMDP's hidden states. The log has one more column: the observation that each row's step led to."""
+    """`Episodes` of a POMDP's hidden states. The log also has the observation that each row's step led to."""
 
     def __init__(
         self, pomdp: POMDP, start: Floats, streams: Streams, bounds: Ints, states: Ints, actions: Ints, seen: Ints,

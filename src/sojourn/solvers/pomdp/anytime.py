@@ -22,6 +22,7 @@ MEMORY_LIMIT = 2_000_000_000
 PATIENCE = 30.0  # seconds before a `tol` without a time limit may be judged out of reach
 _HOPELESS = 3600.0  # seconds that it would still take
 _IDLE_ROUNDS = 12
+_NEGLIGIBLE_SHARES = (0.9, 0.6, 0.9, 0.2)  # of the gap, that rounds may ignore in turn: now shallow, now deep
 
 
 def solve_pomdp(model: POMDP, tol: float | None = None, time_limit: float | None = None) -> POMDPSolution:
@@ -35,40 +36,20 @@ def solve_pomdp(model: POMDP, tol: float | None = None, time_limit: float | None
     (19.371, 19.371, 'open-right')
     """
     tol, time_limit = _positive(tol, "tol"), _positive(time_limit, "time_limit")
-    if time_limit == math.inf:
-        time_limit, patient = None, True
-    else:
-        patient = False
-    share = DEFAULT_SHARE if time_limit is None else RELATIVE_TARGET
-    seconds = time_limit or (DEFAULT_SECONDS if tol is None and not patient else math.inf)
     problem = _discounted(model)
     with Progress() as progress:
-        status = "Finding first bounds"
-
-        def expired() -> bool:
-            progress.show(status)
-            return problem.effort.seconds >= seconds
-
-        search, pace = Search(problem, expired), _Pace()
-        while True:
-            low, high, size = search.bounds()
-            target = tol or max(share * max(size, abs(high)), 4 * problem.underflow)
-            lower, upper = (low, high) if model.sense == "max" else (0 - high, 0 - low)
-            status = f"The value is {interval_text(lower, upper)}"
-            pace.record(problem.effort.seconds, high - low, len(search.upper.q))
-            obstacle = _obstacle(search, pace, target, judge_pace=seconds == math.inf and not patient)
-            if high - low <= target or obstacle or expired():
-                break
-            search.advance(high - low, pace.negligible())
-    if high - low > target and obstacle and tol is not None and time_limit is None:
+        run = _Run(problem, tol, time_limit, progress)
+        obstacle = run.finish()
+    if obstacle and tol is not None and time_limit is None:
         raise AccuracyError(
-            f"The value is {interval_text(lower, upper)}, a gap of {bound_text(high - low)} where tol is {tol:g}: "
-            f"{obstacle}. Give a larger tol, or a time_limit in seconds to take the bounds reached by then.",
-            high - low,
+            f"{run.status}, a gap of {bound_text(run.gap)} where tol is {tol:g}: {obstacle}. "
+            "Give a larger tol, or a time_limit in seconds to take the bounds reached by then.",
+            run.gap,
         )
+    search = run.search
     vectors, actions = search.lower.policy()
     table = LabelledMatrix(problem.sign * vectors + 0.0, Labels(len(vectors), "vector"), model.states)
-    return POMDPSolution(model, lower, upper, table, actions, high - low <= target, search.rounds, len(search.upper.q))
+    return POMDPSolution(model, *run.interval, table, actions, obstacle is None, search.rounds, len(search.upper.q))
 
 
 def _positive(value: Any, name: str) -> float | None:
@@ -81,7 +62,7 @@ def _discounted(model: POMDP) -> Problem:
     if model.gamma is None or model.gamma == 1:
         cause = "has no gamma, and none is guessed" if model.gamma is None else "has no discount (gamma is 1)"
         raise ModelError(
-            f"This POMDP {cause}; without a discount, no method can bound every POMDP's value over an infinite horizon. "
+            f"This POMDP {cause}. Without a discount, its value over an infinite horizon cannot be bounded. "
             "Give a gamma below 1, as in model.replace(gamma=0.95), or a finite horizon with solve_horizon."
         )
     problem = Problem(model, 1 / (1 - model.gamma))
@@ -90,39 +71,55 @@ def _discounted(model: POMDP) -> Problem:
     return problem
 
 
-class _Pace:
-    """How the gap has been closing."""
+class _Run:
+    """A search, its limits, and how its gap has been closing."""
 
-    def __init__(self) -> None:
-        self._history: list[tuple[float, float, int]] = []
-        self.idle = 0  # rounds in a row that neither found a belief nor narrowed the gap
+    def __init__(self, problem: Problem, tol: float | None, time_limit: float | None, progress: Progress) -> None:
+        self._problem, self._tol, self._progress = problem, tol, progress
+        self._seconds = time_limit or (DEFAULT_SECONDS if tol is None else math.inf)
+        self._share = DEFAULT_SHARE if time_limit is None else RELATIVE_TARGET
+        self._may_give_up = time_limit is None
+        self._history: list[tuple[float, float, int]] = []  # seconds, gap and beliefs
+        self._idle = 0  # rounds in a row that neither found a belief nor narrowed the gap
+        self.status = "Finding the first bounds"
+        self.search = Search(problem, lambda: self._limit() is not None)
 
-    def record(self, seconds: float, gap: float, beliefs: int) -> None:
+    def finish(self) -> str | None:
+        """Search until the gap meets its target. Returns what kept it from that, if anything did."""
+        while True:
+            low, high, size = self.search.bounds()
+            self.gap = high - low
+            self.interval = (low, high) if self._problem.sign > 0 else (0 - high, 0 - low)
+            self.status = f"The value is {interval_text(*self.interval)}"
+            target = self._tol or max(self._share * max(size, abs(high)), 8 * self._problem.underflow)
+            if self.gap <= target:
+                return None
+            self._record()
+            if self._idle >= _IDLE_ROUNDS:
+                return "rounding keeps the bounds from coming any closer"
+            if self._may_give_up and self._hopeless(target):
+                return "at the present pace that would take more than an hour"
+            if limit := self._limit():
+                return limit
+            self.search.advance(self.gap, _NEGLIGIBLE_SHARES[len(self._history) % 4] * 0.3**self._idle)
+
+    def _limit(self) -> str | None:
+        self._progress.show(self.status)
+        if self._history and self.search.bytes_used > MEMORY_LIMIT:
+            return f"the search has filled the {MEMORY_LIMIT / 1e9:g} GB that it may use"
+        return "the time is up" if self._problem.effort.seconds >= self._seconds else None
+
+    def _record(self) -> None:
+        beliefs = len(self.search.upper.q)
         if self._history:
             _, last_gap, last_beliefs = self._history[-1]
-            self.idle = self.idle + 1 if beliefs == last_beliefs and gap >= last_gap * (1 - 1e-6) else 0
-        self._history.append((seconds, gap, beliefs))
+            self._idle = self._idle + 1 if beliefs == last_beliefs and self.gap >= last_gap * (1 - 1e-6) else 0
+        self._history.append((self._problem.effort.seconds, self.gap, beliefs))
 
-    def negligible(self) -> float:
-        """The share of the gap that the next round may ignore: now shallow, now deep, and deeper when stuck."""
-        return (0.7, 0.3, 0.7, 0.1)[len(self._history) % 4] * 0.3**self.idle
-
-    def hopeless(self, target: float) -> bool:
-        """Whether `target` is far off, even if every stretch as long as the last half cuts the gap as that one did."""
-        now, gap, _ = self._history[-1]
-        if now < PATIENCE or gap <= target:
+    def _hopeless(self, target: float) -> bool:
+        """Whether `target` is far off even if the gap falls twice as fast, on log-log axes, as it lately has."""
+        now = self._history[-1][0]
+        earlier = [gap for seconds, gap, _ in self._history if seconds <= now / 2]
+        if now < PATIENCE or not earlier:
             return False
-        earlier = next(
-            then for seconds, then, _ in reversed(self._history) if seconds <= now / 2 or then == self._history[0][1]
-        )
-        return math.log(gap / target) > math.log(earlier / gap) * math.log2(1 + _HOPELESS / now)
-
-
-def _obstacle(search: Search, pace: _Pace, target: float, judge_pace: bool) -> str | None:
-    if pace.idle >= _IDLE_ROUNDS:
-        return "rounding keeps the bounds from coming any closer"
-    if search.lower.bytes_used + search.upper.bytes_used > MEMORY_LIMIT:
-        return f"the search has filled the {MEMORY_LIMIT / 1e9:g} GB that it may use"
-    if judge_pace and pace.hopeless(target):
-        return "at the present pace that would take more than an hour"
-    return None
+        return math.log(self.gap / target) > 2 * math.log(earlier[-1] / self.gap) * math.log2(1 + _HOPELESS / now)

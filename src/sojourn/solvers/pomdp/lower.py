@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +12,8 @@ from sojourn.models.beliefs import Beliefs, Branches
 from sojourn.solvers.pomdp.problem import Growing, Problem
 
 _DENSE_UNKNOWNS = 400  # a controller this small is valued by one linear solve
-_BATCH_ENTRIES = 500_000
+_MOST_IMPROVEMENTS = 30
+_MOST_SWEEPS = 3000
 
 
 class LowerBound:
@@ -25,7 +27,8 @@ class LowerBound:
         self._problem, self._dynamics, self._expired = problem, problem.dynamics, expired
         actions = np.arange(problem.n_actions)
         plans = np.repeat(actions[:, None], self._dynamics.n_observations, axis=1).astype(np.uint32)
-        blind = self._evaluate(actions, plans, problem.r_low.T / (1 - problem.gamma), 1e-6, 200_000_000)
+        guess = problem.r_low.T / (1 - problem.gamma)
+        blind = self._evaluate(actions, plans, guess, 1e-8 * float(abs(guess).max()), 200_000_000)
         self._vectors, self._actions, self._plans = Growing(blind), Growing(actions), Growing(plans)
         self._activate(actions)
 
@@ -64,7 +67,7 @@ class LowerBound:
         top = top[q[top] > self.best(beliefs)[1] + least_gain + 4 * problem.roundoff * abs(q[top])]
         if len(top):
             plans = self._plan(branches, successors, top)
-            distinct = list({plan.tobytes(): at for at, plan in enumerate(np.c_[actions[top], plans])}.values())
+            distinct = _distinct(np.c_[actions[top], plans])[0]
             actions, plans = actions[top[distinct]], plans[distinct]
             self._add(self._backed_up(actions, plans, self._vectors.values), actions, plans)
 
@@ -96,12 +99,12 @@ class LowerBound:
         self._columns[:, : len(active)] = self._vectors.values[active].T
 
     def prune(self, beliefs: Beliefs) -> Ints:
-        """Leave active only the vectors that are highest at one of `beliefs`. Returns the first such belief of each."""
-        active, witnesses = np.unique(self.best(beliefs)[0], return_index=True)
+        """Leave active only the vectors that are highest at one of `beliefs`. Returns each belief's among them."""
+        active, highest = np.unique(self.best(beliefs)[0], return_inverse=True)
         self._active = Growing(active)
         self._collect()
         self._activate(self._active.values)
-        return witnesses
+        return highest
 
     def _collect(self) -> None:
         """Forget the vectors that no plan of an active one leads to."""
@@ -117,37 +120,43 @@ class LowerBound:
             self._plans = Growing(renumbered[plans[needed]].astype(np.uint32))
             self._vectors, self._actions = Growing(self._vectors.values[needed]), Growing(self._actions.values[needed])
 
-    def close(self, witnesses: Beliefs, precision: float, steps: int) -> None:
-        """Policy iteration: let each active vector's plan lead to active ones only, and add that controller's values.
+    def close(self, beliefs: Beliefs, precision: float, steps: int) -> None:
+        """Point-based policy iteration on a controller with one node for each of `beliefs`; add what it earns.
 
         A backup looks one step further ahead, whereas this follows every cycle to its end.
         """
-        active = self._active.values
-        actions, plans = self._actions.values[active], []
-        for batch in self._dynamics.batches(witnesses, _BATCH_ENTRIES):
-            chosen = np.arange(batch.size)
-            branches = self._dynamics.branch(batch, chosen, actions[sum(map(len, plans)) + chosen])
-            successors = self._dynamics.best(branches.children, self._columns, self.n_active)[0]
-            plans.append(self._plan(branches, successors, chosen))
-            if self._expired():
-                return
-        closed = np.concatenate(plans)
-        vectors = self._evaluate(actions, closed, self._vectors.values[active], precision, steps)
-        self._add(vectors, actions, closed + np.uint32(len(self._vectors)))
+        problem, limit = self._problem, self._problem.effort.steps + steps // 2
+        branches, r = self._dynamics.branch_all(beliefs), beliefs.expect(problem.r_low)
+        highest, homes = np.unique(self.best(beliefs)[0], return_index=True)  # a home is a belief that a vector serves
+        vectors, values = self._vectors.values[highest], np.zeros(beliefs.size)
+        for _ in range(_MOST_IMPROVEMENTS):
+            successors, later = self._dynamics.best(branches.children, vectors.T.copy(), len(vectors))
+            q = r + problem.gamma * np.add.reduceat(later, branches.families[:-1]).reshape(r.shape)
+            actions = q.argmax(axis=1)
+            plans = self._plan(branches, successors, np.arange(beliefs.size) * problem.n_actions + actions)
+            kept, heirs = _distinct(np.c_[actions, plans])
+            actions, vectors = actions[kept], self._backed_up(actions[kept], plans[kept], vectors)
+            plans, homes = heirs[homes[plans[kept]]].astype(np.uint32), kept
+            change, values = np.ptp(q.max(axis=1) - values), q.max(axis=1)
+            if change <= precision * (1 - problem.gamma) or problem.effort.steps > limit or self._expired():
+                break
+        vectors = self._evaluate(actions, plans, vectors, precision, steps // 2)
+        self._add(vectors, actions, plans + np.uint32(len(self._vectors)))
 
     def _evaluate(self, actions: Ints, plans: Ints, guess: Floats, precision: float, steps: int) -> Floats:
-        """Vectors that a closed controller surely earns. They are within `precision` of its value if `steps` allow."""
+        """Vectors that a closed controller surely earns, within `precision` of its value if `steps` allow."""
         problem = self._problem
         vectors = self._solve(actions, plans) if guess.size <= _DENSE_UNKNOWNS else np.ascontiguousarray(guess)
         limit = problem.effort.steps + steps
-        while True:
+        for sweep in itertools.count():
             following = self._backed_up(actions, plans, vectors)
             change = following - vectors
             least = change.min()
-            settled = change.max() - least <= precision * (1 - problem.gamma) or guess.size <= _DENSE_UNKNOWNS
-            if settled or problem.effort.steps > limit or self._expired():
+            settled = change.max() - least <= precision * (1 - problem.gamma)
+            if settled or sweep == _MOST_SWEEPS or problem.effort.steps > limit or self._expired():
                 break
             vectors = following
+        # Adding c to every vector adds gamma c to its backup, so this makes each at most its own backup.
         shift = least / (1 - problem.gamma)
         shift -= 2 * problem.roundoff * abs(shift) / (1 - problem.gamma)
         return np.nextafter(vectors + shift, -np.inf) if shift else vectors
@@ -161,3 +170,10 @@ class LowerBound:
         columns = plans[node, cells.observation[cell]] * n + cells.next_state[cell]
         np.subtract.at(system, (node * n + cells.state[cell], columns), problem.gamma * chances[cell])
         return np.linalg.solve(system, problem.r_low.T[actions].ravel()).reshape(len(actions), n)
+
+
+def _distinct(rows: Ints) -> tuple[Ints, Ints]:
+    """Where each different row first appears, and which of those every row is."""
+    whole = np.ascontiguousarray(rows).view(np.dtype((np.void, rows[0].nbytes)))[:, 0]
+    _, first, numbers = np.unique(whole, return_index=True, return_inverse=True)
+    return first, numbers

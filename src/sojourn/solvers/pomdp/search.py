@@ -3,58 +3,82 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints, gather, owners
 from sojourn.models.beliefs import NEGLIGIBLE, Beliefs, Branches
 from sojourn.solvers.pomdp.lower import LowerBound
-from sojourn.solvers.pomdp.problem import Problem
+from sojourn.solvers.pomdp.problem import Growing, Problem
 from sojourn.solvers.pomdp.upper import UpperBound
 
 _WIDEST_BEAM = 128
+_BEAM_ENTRIES = 2_000_000  # in the children of one level
+_CLOSING_ENTRIES = 10_000_000  # in the children of a controller's beliefs
+_CLOSING_SHARE = 0.3  # of the search's work
+_BUSIEST = 50  # beliefs that get a controller node of their own
 _SWEEP_STEPS = 3_000_000  # that a round may always spend on each bound's sweeps
+
+
+class _Expansion(NamedTuple):
+    """One pair for each node of a level, and their children: each with its parent, its gap, and its node or -1."""
+
+    pairs: Ints
+    children: Beliefs
+    parents: Ints
+    gaps: Floats
+    links: Ints
 
 
 class Search:
     """Each round sends a beam of beliefs down from the start, backs both bounds up along it, and then sweeps them.
 
     As in HSVI and SARSOP, the beam takes the action with the best upper bound, and observations by their share of the
-    gap. It is the same on every run: only the clock decides where it is cut off.
+    gap; now and then it follows the policy instead. Effort is counted in steps, so every run takes the same course,
+    and the clock decides only where it is cut off.
     """
 
     def __init__(self, problem: Problem, expired: Callable[[], bool]) -> None:
         self._problem, self._dynamics, self._expired = problem, problem.dynamics, expired
         self._random = np.random.default_rng(0)
         self.lower, self.upper = LowerBound(problem, expired), UpperBound(problem)
-        enough = 1e-4 * float(np.ptp(problem.r.max(axis=1)) + abs(problem.r.max()))
-        self.upper.sweep(enough, 500_000_000, expired)
+        self.upper.sweep(1e-4 * float(abs(problem.r.max(axis=1)).max()), 500_000_000, expired)
         self._start = Beliefs.of(problem.model.start)
         self._root = self.upper.add(self._start)
         self.upper.interpolate(self._root, self._start)
+        self._visits = Growing(np.zeros(len(self.upper.q)))  # the discounted share of the beams that each node has had
         self.rounds = 0
         self._depth = 10  # of the last beam
-        self._pruned_at = self._closed_at = self._closing_steps = 0
+        self._pruned_to, self._closed_at, self._closed_in = 1, 0, 0  # vectors, steps and round
+
+    @property
+    def bytes_used(self) -> int:
+        return self.lower.bytes_used + self.upper.bytes_used
 
     def bounds(self) -> tuple[float, float, float]:
         """Bounds on the value of the start, and the size of the numbers that the lower one sums."""
         problem, start = self._problem, self._problem.model.start
         vector = self.lower.vector(int(self.lower.best(self._start)[0][0]))
         size = float(start @ abs(vector))
-        low, high = float(start @ vector) - problem.roundoff * size, float(self.upper.q[self._root].max())
-        return low - problem.underflow, high + problem.underflow, size
+        return float(start @ vector) - problem.roundoff * size - problem.underflow, self._high() + problem.underflow, size
+
+    def _high(self) -> float:
+        return float(self.upper.q[self._root].max())
 
     def advance(self, gap: float, negligible: float) -> None:
         """One round. Beliefs that can move the start's bounds by less than a share `negligible` of `gap` are left."""
-        effort, gamma = self._problem.effort, self._problem.gamma
+        effort, per_step = self._problem.effort, gap * (1 - self._problem.gamma)
         began = effort.steps
         self.rounds += 1
-        levels = self._descend(gap, negligible)
-        for nodes, taken in reversed(levels):
+        for nodes, taken in reversed(self._descend(gap, negligible)):
             if not self._expired():
-                self._back_up(nodes, taken, gap * negligible * (1 - gamma) * 1e-3)
+                self._back_up(nodes, taken, 1e-3 * negligible * per_step)
         steps = max((effort.steps - began) // 20, _SWEEP_STEPS)
-        self.upper.sweep(0.02 * gap * (1 - gamma), steps, self._expired)
+        for _ in range(40):  # for as long as sweeping pays
+            before = self._high()
+            if self.upper.sweep(0.02 * per_step, steps, self._expired) or before - self._high() < 0.003 * gap:
+                break
         if not self._expired():
             self.upper.index_points()
             self._tidy_lower(0.01 * gap)
@@ -62,71 +86,87 @@ class Search:
     def _descend(self, gap: float, negligible: float) -> list[tuple[Ints, Ints]]:
         """Lower the upper bound level by level. Returns each level's nodes, and the pairs that led on from it."""
         problem, upper = self._problem, self.upper
-        width = min(max(int(len(upper.q) - problem.n_states) // int(4 * self._depth), 4), _WIDEST_BEAM)
-        nodes, shares, discount = self._root, np.ones(1), 1.0
-        visited: set[int] = set()
-        levels: list[tuple[Ints, Ints]] = []
+        width = min(max((len(upper.q) - problem.n_states) // (8 * self._depth), 4), _WIDEST_BEAM)
         least_share = 1e-2 * negligible * (1 - problem.gamma) / width
-        while len(nodes) and len(levels) < 30 + 10 * self.rounds and not self._expired():
+        nodes, shares, discount = self._root, np.ones(1), 1.0
+        visited: set[int] = set()  # cycles are left to the sweeps
+        levels: list[tuple[Ints, Ints]] = []
+        while len(levels) < 30 + 10 * self.rounds and not self._expired():
             visited.update(nodes.tolist())
+            self._visits.values[nodes] += shares * discount
             discount *= problem.gamma
             pairs, children, parents, gaps, links = self._expand(nodes)
-            worthy = discount * gaps > negligible * gap * children.masses()
-            with np.errstate(invalid="ignore"):
-                offered = shares[parents] * gaps / np.bincount(parents, gaps)[parents]
-            worthy &= (offered > least_share) & np.array([link not in visited for link in links.tolist()])
-            candidates = np.flatnonzero(worthy)
-            race = self._random.exponential(size=len(candidates)) / offered[candidates]
-            picked = np.sort(candidates[np.argsort(race)[:width]])
+            offered = shares[parents] * (gaps / np.maximum(np.bincount(parents, gaps), 1e-300)[parents])
+            worthy = (discount * gaps > negligible * gap * children.masses()) & (offered > least_share)
+            worthy &= np.array([link not in visited for link in links.tolist()])
+            affordable = max(_BEAM_ENTRIES // int(self._dynamics.rooms(children.lengths.max(keepdims=True))[0]), 1)
+            picked, shares = self._sample(np.flatnonzero(worthy), offered, min(width, affordable))
             levels.append((nodes, pairs[np.unique(parents[picked])]))
             if not len(picked):
                 break
             nodes, merged = np.unique(upper.add(children.take(picked).normalised(NEGLIGIBLE)), return_inverse=True)
-            # Each belief in the beam also stands for some of those that were passed over.
-            shares = np.bincount(
-                merged, np.maximum(offered[picked], offered[candidates].sum() / len(picked) * (len(candidates) > width))
-            )
+            shares = np.bincount(merged, shares)
+            self._visits.add(np.zeros(len(upper.q) - len(self._visits)))
             upper.interpolate(nodes, upper.nodes.take(nodes))
         self._depth = max(len(levels), 1)
         return levels
 
-    def _expand(self, nodes: Ints) -> tuple[Ints, Beliefs, Ints, Floats, Ints]:
-        """Back up the upper bound. Returns each node's best pair; and its children with their parents, gaps and nodes."""
+    def _sample(self, candidates: Ints, shares: Floats, count: int) -> tuple[Ints, Floats]:
+        """Up to `count` candidates, drawn by their shares, which grow to stand for those that were passed over."""
+        if len(candidates) <= count:
+            return candidates, shares[candidates]
+        race = self._random.exponential(size=len(candidates)) / shares[candidates]
+        picked = np.sort(candidates[np.argsort(race)[:count]])
+        return picked, np.maximum(shares[picked], shares[candidates].sum() / count)
+
+    def _expand(self, nodes: Ints) -> _Expansion:
+        """Back up the upper bound at `nodes`, and choose the action to follow from each."""
         upper, width = self.upper, self._problem.n_actions
         beliefs = upper.nodes.take(nodes)
-        choices, branches = self._branch(nodes, beliefs)
+        choices, branches, planned = self._branch(nodes, beliefs)
         highs, links = upper.back_up(nodes[choices // width] * width + choices % width, branches)
-        q = np.full(len(nodes) * width, -np.inf)
-        q[choices] = upper.q[nodes].ravel()[choices]
-        actions = q.reshape(-1, width).argmax(axis=1)
+        q = np.full((len(nodes), width), -np.inf)
+        q.flat[choices] = upper.q[nodes].flat[choices]
+        actions = q.argmax(axis=1)
+        if self.rounds % 6 == 4:
+            actions = np.where(q[np.arange(len(nodes)), planned] > -np.inf, planned, actions)
         starts, kept = gather(branches.families, np.searchsorted(choices, np.arange(len(nodes)) * width + actions))
         children = branches.children.take(kept)
         gaps = np.maximum(highs[kept] - self.lower.best(children)[1], 0)
-        return nodes * width + actions, children, owners(starts), gaps, links[kept]
+        return _Expansion(nodes * width + actions, children, owners(starts), gaps, links[kept])
 
-    def _branch(self, nodes: Ints, beliefs: Beliefs) -> tuple[Ints, Branches]:
-        """The actions that the bounds have not ruled out, as pairs within `nodes`, and what follows them."""
-        q = self.upper.q[nodes]
-        choices = np.flatnonzero(q >= np.minimum(self.lower.best(beliefs)[1], q.max(axis=1))[:, None])
-        return choices, self._dynamics.branch(beliefs, *np.divmod(choices, self._problem.n_actions))
+    def _branch(self, nodes: Ints, beliefs: Beliefs) -> tuple[Ints, Branches, Ints]:
+        """The actions that the bounds leave open, as pairs within `nodes`; what follows them; and the policy's."""
+        q, (vectors, lows) = self.upper.q[nodes], self.lower.best(beliefs)
+        choices = np.flatnonzero(q >= np.minimum(lows, q.max(axis=1))[:, None])
+        branches = self._dynamics.branch(beliefs, *np.divmod(choices, self._problem.n_actions))
+        return choices, branches, self.lower.action_of(vectors)
 
     def _back_up(self, nodes: Ints, taken: Ints, least_gain: float) -> None:
+        upper = self.upper
         if len(taken):
-            self.upper.back_up(
-                taken, self._dynamics.branch(self.upper.nodes, *np.divmod(taken, self._problem.n_actions))
-            )
-        beliefs = self.upper.nodes.take(nodes)
-        self.lower.back_up(beliefs, *self._branch(nodes, beliefs), least_gain)
+            upper.back_up(taken, self._dynamics.branch(upper.nodes, *np.divmod(taken, self._problem.n_actions)))
+        beliefs = upper.nodes.take(nodes)
+        self.lower.back_up(beliefs, *self._branch(nodes, beliefs)[:2], least_gain)
 
     def _tidy_lower(self, precision: float) -> None:
-        """Prune when the vectors have multiplied, and close the controller when that is cheap beside the search."""
-        effort, lower, nodes = self._problem.effort, self.lower, self.upper.nodes
-        allowed = int((effort.steps - self._closed_at) * 0.1) + _SWEEP_STEPS
-        needed = 60 * lower.n_active * self._dynamics.backup_steps
-        if needed <= allowed:
-            lower.close(nodes.take(lower.prune(nodes)), precision, allowed)
-            self._closed_at = effort.steps
-        elif lower.n_active < 1.5 * self._pruned_at:
+        """Close the controller when the search has earned the time, and prune when the vectors have multiplied."""
+        effort, lower, nodes, n = self._problem.effort, self.lower, self.upper.nodes, self._problem.n_states
+        allowed = int((effort.steps - self._closed_at) * _CLOSING_SHARE) + _SWEEP_STEPS
+        sizes = np.arange(1, lower.n_active + _BUSIEST + 1)
+        entries = self._dynamics.rooms(nodes.lengths[-1000:]).mean()
+        most = int((sizes * (100 * self._dynamics.backup_steps + entries * sizes / 3) <= allowed).sum())
+        if most >= self._pruned_to or (most > 1 and self.rounds >= 1.25 * self._closed_in + 2):
+            # A vector's node sits at the centre of the beliefs that it serves. The busiest are taken first.
+            visits, served = self._visits.values + 1e-9, lower.prune(nodes)
+            busiest = np.argsort(-visits)[: min(_BUSIEST, most)]
+            beliefs = Beliefs.joined([nodes.means(served, visits, n), nodes.take(busiest)])
+            order = np.argsort(-np.append(np.bincount(served, visits), visits[busiest]))[: most + len(busiest)]
+            fitting = np.cumsum(self._dynamics.rooms(beliefs.lengths[order])) <= _CLOSING_ENTRIES
+            lower.close(beliefs.take(order[: max(fitting.sum(), 1)]), precision, allowed)
+            self._closed_at, self._closed_in = effort.steps, self.rounds
+        elif lower.n_active < 1.5 * self._pruned_to:
             return
-        lower.prune(nodes)
-        self._pruned_at = lower.n_active
+        if not self._expired():
+            lower.prune(nodes)
+            self._pruned_to = lower.n_active

@@ -6,14 +6,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sojourn.kernels.arrays import Floats, Ints, gather, segment_argmax
+from sojourn.kernels.arrays import Floats, Ints, gather, owners, segment_argmax
 from sojourn.kernels.convex import propose_mixtures, settle_mixtures, tighten
 from sojourn.models.beliefs import NEGLIGIBLE, Beliefs, Branches
 from sojourn.solvers.pomdp.problem import Growing, GrowingRows, Problem
 
-_WIDEST_PROGRAM = 16  # states in a belief whose best mixture is found by a linear program
+_WIDEST_PROGRAM = 32  # states in a belief whose best mixture is found by a linear program
 _FEW_TERMS = 100_000  # until there are more, every corner of a mixture is a term that sweeps can improve
 _MOST_OUTCOMES = 10_000_000  # beyond which the first bound ignores the observations
+_NARROW = 16  # states in a belief whose corners are always terms
+_ROUNDS_UNUSED = 12  # after which a node is no longer offered to mixtures
 _STEPS_A_CALL = 20_000_000
 
 
@@ -95,6 +97,19 @@ class UpperBound:
     def _mix(self, beliefs: Beliefs, links: Ints | None) -> tuple[Beliefs, Floats, Floats]:
         """Each belief as terms over nodes, what the rest of it is worth, and its bound for each action."""
         size, entries, width = beliefs.size, len(beliefs.states), self._problem.n_actions
+        chosen, amounts = self._propose(beliefs, links)
+        terms = Beliefs(np.empty(size + 1, np.int64), np.empty(2 * entries, np.uint32), np.empty(2 * entries))
+        rest, bounds = np.zeros((size, width)), np.empty((size, width))
+        widest = self._problem.n_states if len(self._terms.values[1]) < _FEW_TERMS else _NARROW
+        self._effort.run(
+            settle_mixtures, entries * (4 + 2 * width), tuple(beliefs), self._nodes.values, self.q,
+            self._problem.n_states, self._problem.roundoff, widest, chosen, amounts, tuple(terms), rest, bounds,
+        )  # fmt: skip
+        return terms, rest, bounds
+
+    def _propose(self, beliefs: Beliefs, links: Ints | None) -> tuple[Ints, Floats]:
+        """Nodes and their amounts: the best mixture of points, or the belief's own node if that is as good."""
+        size, entries = beliefs.size, len(beliefs.states)
         chosen, amounts, gained = np.zeros(entries, np.int64), np.zeros(entries), np.zeros(size)
         if len(self._points):
             points, anchors = self._index[:2]
@@ -114,20 +129,13 @@ class UpperBound:
             amounts[np.repeat(direct, beliefs.lengths)] = 0
             places = beliefs.starts[:-1][direct]
             chosen[places], amounts[places] = links[direct], masses[direct]
-        terms = Beliefs(np.empty(size + 1, np.int64), np.empty(2 * entries, np.uint32), np.empty(2 * entries))
-        rest, bounds = np.zeros((size, width)), np.empty((size, width))
-        widest = self._problem.n_states if len(self._terms.values[1]) < _FEW_TERMS else 16
-        self._effort.run(
-            settle_mixtures, entries * (4 + 2 * width), tuple(beliefs), self._nodes.values, self.q,
-            self._problem.roundoff, widest, chosen, amounts, tuple(terms), rest, bounds,
-        )  # fmt: skip
-        return terms, rest, bounds
+        return chosen, amounts
 
     def sweep(self, enough: float, steps: int, expired: Callable[[], bool]) -> bool:
-        """Back up every edge until no Q-value falls by more than `enough`, within about `steps`. True if they settled."""
+        """Back up every edge for about `steps`. Returns True early once no Q-value falls by more than `enough`."""
         spans = self._spans.values
         pairs = np.flatnonzero(spans[:, 1] > spans[:, 0])[::-1].copy()
-        if 2 * (spans[:, 1] - spans[:, 0]).sum() < len(self._rest) * 1.5:
+        if (spans[:, 1] - spans[:, 0]).sum() < 0.75 * len(self._rest):
             self._drop_old_edges(pairs)
         each = (len(self._terms.values[1]) + len(self._rest)) * self._problem.n_actions
         sweeps, limit = 4, self._effort.steps + steps
@@ -156,7 +164,7 @@ class UpperBound:
         self._round += 1
         n, values = self._problem.n_states, self.q.max(axis=1)
         self._corner_values = values[:n]
-        recent = np.flatnonzero(self._last_use.values >= self._round - 8)
+        recent = np.flatnonzero(self._last_use.values >= self._round - _ROUNDS_UNUSED)
         beliefs = self.nodes.take(recent)
         gains = beliefs.expect(values[:n, None])[:, 0] - values[recent]
         heaviest = segment_argmax(beliefs.weights, beliefs.starts)
@@ -165,4 +173,7 @@ class UpperBound:
         order = order[(gains[order] > 0) & (recent[order] >= n)]
         self._points = recent[order]
         anchors = np.searchsorted(anchor[order], np.arange(n + 1))
-        self._index = tuple(beliefs.take(order)), anchors, gains[order], reach[order]
+        points = beliefs.take(order)
+        heavy_first = np.argsort(owners(points.starts) - 0.5 * points.weights)  # so that a poor fit shows early
+        points = Beliefs(points.starts, points.states[heavy_first], points.weights[heavy_first])
+        self._index = tuple(points), anchors, gains[order], reach[order]
