@@ -1,8 +1,8 @@
 """How far `solve` closes the gap of POMDPs in a given time.
 
-    python benchmarks/pomdp.py                      generated models
-    python benchmarks/pomdp.py --data FOLDER        the published files, beside SARSOP's gaps in FOLDER/expected.json
-    python benchmarks/pomdp.py --sarsop POMDPSOL    also run that SARSOP program on each model, for twice the time
+python benchmarks/pomdp.py                      generated models
+python benchmarks/pomdp.py --data FOLDER        the published files, beside SARSOP's gaps in FOLDER/expected.json
+python benchmarks/pomdp.py --sarsop POMDPSOL    also run that SARSOP program on each model, for twice the time
 """
 
 import argparse
@@ -19,7 +19,6 @@ import numpy as np
 from scipy import sparse
 
 import sojourn as sj
-from sojourn.solvers.pomdp.anytime import solve_pomdp
 
 
 def rock_sample(size, rocks, gamma=0.95):
@@ -114,19 +113,19 @@ def main():
     parser.add_argument("--seconds", type=float, default=5)
     options = parser.parse_args()
     cases = published(options.data) if options.data else ((name, make, None) for name, make in GENERATED.items())
-    solve_pomdp(rock_sample(4, 4), time_limit=0.1)  # loads the compiled loops
-    print(f"{'model':18}{'states':>7}{'lower':>14}{'upper':>14}{'gap':>10}{'s':>6}{'SARSOP':>10}{'ratio':>9}{'peak MB':>9}")
+    sj.solve(rock_sample(4, 4), time_limit=0.1)  # loads the compiled loops
+    print(f"{'model':18}{'states':>7}{'lower':>14}{'upper':>14}{'gap':>10}{'s':>6}{'SARSOP':>10}{'ratio':>9}{'MB':>6}")
     for name, make, theirs in cases:
         if options.names and name not in options.names:
             continue
         model, began = make(), time.perf_counter()
-        solution = solve_pomdp(model, time_limit=options.seconds)
+        solution = sj.solve(model, time_limit=options.seconds)
         seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
         if options.sarsop:
             theirs = sarsop_gap(options.sarsop, model, 2 * options.seconds)
         peer = f"{theirs:10.3g}{solution.gap / theirs:9.2g}" if theirs else " " * 19
         ours = f"{solution.lower:14.6f}{solution.upper:14.6f}{solution.gap:10.3g}{seconds:6.2f}"
-        print(f"{name:18}{model.n_states:7}{ours}{peer}{peak:9}", flush=True)
+        print(f"{name:18}{model.n_states:7}{ours}{peer}{peak:6}", flush=True)
 
 
 if __name__ == "__main__":

@@ -30,9 +30,10 @@ from sojourn.models.validation import Draft
 
 _FORM = "A .pomdp file"
 _NOTE = "# sojourn: "
-_RESERVED = set(
-    "discount values states actions observations T O R uniform identity reward cost start include exclude reset".split()
-)  # noqa: SIM905
+_RESERVED = {
+    "discount", "values", "states", "actions", "observations", "T", "O", "R", "uniform", "identity", "reward", "cost",
+    "start", "include", "exclude", "reset",
+}  # fmt: skip
 _UNREADABLE = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
 
 

@@ -61,7 +61,11 @@ class Search:
         problem, start = self._problem, self._problem.model.start
         vector = self.lower.vector(int(self.lower.best(self._start)[0][0]))
         size = float(start @ abs(vector))
-        return float(start @ vector) - problem.roundoff * size - problem.underflow, self._high() + problem.underflow, size
+        return (
+            float(start @ vector) - problem.roundoff * size - problem.underflow,
+            self._high() + problem.underflow,
+            size,
+        )
 
     def _high(self) -> float:
         return float(self.upper.q[self._root].max())

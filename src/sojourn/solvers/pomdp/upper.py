@@ -112,7 +112,7 @@ class UpperBound:
         size, entries = beliefs.size, len(beliefs.states)
         chosen, amounts, gained = np.zeros(entries, np.int64), np.zeros(entries), np.zeros(size)
         if len(self._points):
-            points, anchors = self._index[:2]
+            anchors = self._index[1]
             candidates = np.add.reduceat((anchors[1:] - anchors[:-1])[beliefs.states], beliefs.starts[:-1])
             lengths = beliefs.lengths
             steps = int(candidates @ np.where(lengths <= _WIDEST_PROGRAM, lengths * (lengths + 4), 8)) + 10 * entries
