@@ -31,6 +31,8 @@ from .models.policies import Policy as Policy
 from .models.policies import induce as induce
 from .models.pomdp import POMDP as POMDP
 from .models.pomdp import update_belief as update_belief
+from .plots.figures import plot as plot
+from .plots.page import report as report
 from .sampling.environment import to_gymnasium as to_gymnasium
 from .sampling.learning import learn as learn
 from .sampling.monte_carlo import monte_carlo as monte_carlo
