@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 from sojourn.errors import ModelError
@@ -47,13 +46,6 @@ def discount(model: Model, gamma: Any, call: str) -> float:
     if factor != 1 == float(factor):
         raise ModelError("gamma is closer to 1 than float64 can tell. Give 1, or at most 1 - 1e-15.")
     return float(factor)
-
-
-def whole_number(value: Any, name: str, least: int = 0) -> int:
-    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
-    if not whole or isinstance(value, bool) or value < least:
-        raise ModelError(f"{name} is {value!r:.60}. Give a whole number, {least} or more.")
-    return int(value)
 
 
 def check_fits(what: str, height: int, width: int, remedy: str) -> None:

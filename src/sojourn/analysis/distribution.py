@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.analysis.chains import as_chain, check_fits, whole_number
+from sojourn.analysis.chains import as_chain, check_fits
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats
 from sojourn.models.labels import Labels
@@ -16,6 +16,7 @@ from sojourn.models.rows import Rows
 from sojourn.solvers.balance import LOOSEST
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.reduction import DENSE_STATES
+from sojourn.solvers.schedule import read_steps
 
 _MOST_WORK = 2e11  # entries read
 _STEP_COST = 3000  # of a step through Python, in entries
@@ -60,15 +61,15 @@ def distribution(model: Any, start: Any = None, steps: Any = None, *, policy: An
 
 def _times(steps: Any, width: int) -> range | list[int]:
     remedy = "Give a list of only the steps that you need, such as steps=[10, 100]."
-    if isinstance(steps, str) or not isinstance(steps, Iterable):
-        last = whole_number(steps, "steps")
+    if isinstance(steps, str) or not isinstance(steps, Iterable) or not getattr(steps, "ndim", 1):
+        last = read_steps(steps)
         check_fits("The distribution at every step", last + 1, width, remedy)
         return range(last + 1)
     if isinstance(steps, range):
         check_fits("The distribution at these steps", len(steps), width, remedy)
-    times = list(dict.fromkeys(whole_number(each, "A step") for each in np.ravel(np.array(list(steps), dtype=object))))
-    if not times or max(times) >= 2**63:
-        raise ModelError("steps is empty or too large. Give a number of steps, or a list of them, each below 2**63.")
+    times = list(dict.fromkeys(read_steps(each) for each in steps))
+    if not times:
+        raise ModelError("steps is empty. Give a number of steps, or a list of them.")
     check_fits("The distribution at these steps", len(times), width, remedy)
     return times
 

@@ -16,8 +16,11 @@ from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats
 from sojourn.models.results import LabelledMatrix, LabelledVector
 from sojourn.models.rows import Rows
 from sojourn.solvers.answer import RELATIVE_TARGET
+from sojourn.solvers.balance import LOOSEST
 from sojourn.solvers.passage import all_visits, visits
 from sojourn.solvers.reduction import DENSE_STATES
+
+_RESIDUAL_FLOOR = 1e-8  # of 1 - gamma; below it, rounding alone spoils a bound from the residual
 
 
 def occupancy(
@@ -72,7 +75,7 @@ def occupancy_matrix(chain: Rows, gamma: float) -> tuple[Floats, float]:
 def occupancy_row(chain: Rows, gamma: float, start: Floats) -> tuple[Floats, float]:
     if gamma == 0:
         return start.copy(), len(start) * UNIT_ROUNDOFF * float(start.max())
-    if gamma < 1 and chain.n_states > DENSE_STATES and (found := _by_residual(chain, gamma, start)):
+    if 1 - gamma > _RESIDUAL_FLOOR and chain.n_states > DENSE_STATES and (found := _by_residual(chain, gamma, start)):
         return found
     inside = np.ones(chain.n_states, dtype=bool) if gamma < 1 else ~classes_of(chain).recurrent
     seen = visits(chain, inside, start, gamma)
@@ -82,7 +85,7 @@ def occupancy_row(chain: Rows, gamma: float, start: Floats) -> tuple[Floats, flo
 
 
 def _by_residual(chain: Rows, gamma: float, start: Floats) -> tuple[Floats, float] | None:
-    """The errors of a row add up to at most its residuals over 1 - gamma. None if that misses the target."""
+    """The errors of a row add up to at most its residuals over 1 - gamma. None if that is too loose."""
     n, matrix, backend = chain.n_states, chain.matrix(), open_backend(chain, gamma)
     terms = np.bincount(chain.indices, minlength=n) + 8
     row_errors = (3 * np.diff(chain.indptr) + 8) * UNIT_ROUNDOFF + abs(chain.expect(np.ones(n)) - 1) + 2 * chain.wobble
@@ -99,6 +102,6 @@ def _by_residual(chain: Rows, gamma: float, start: Floats) -> tuple[Floats, floa
             bound += np.count_nonzero(start) * UNIT_ROUNDOFF * (float(x.max()) + bound)
             if bound <= RELATIVE_TARGET * x.max():
                 return x, bound
-            if not bound < previous / 100 or noise / (1 - gamma) > RELATIVE_TARGET * x.max():
-                return None
+            if not bound < previous / 100 or bound < 3 * noise / (1 - gamma):
+                return (x, bound) if bound <= LOOSEST * x.max() else None
             previous = bound

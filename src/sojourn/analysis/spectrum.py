@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.analysis.chains import as_chain, whole_number
-from sojourn.errors import AccuracyError
+from sojourn.analysis.chains import as_chain
+from sojourn.errors import AccuracyError, ModelError
 from sojourn.graph.classes import Classes, classes_of
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, Ints, frozen
 from sojourn.models.finite import Model
@@ -67,7 +67,9 @@ def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
     [1.0, 0.5]
     """
     model = as_chain(model, policy, "spectrum")
-    count = min(_DEFAULT_COUNT if k is None else whole_number(k, "k", 1), model.n_states)
+    if k is not None and (not isinstance(k, int | np.integer) or k < 1):
+        raise ModelError(f"k is {k!r:.60}. Give how many eigenvalues you want: a whole number, 1 or more.")
+    count = min(int(k or _DEFAULT_COUNT), model.n_states)
     classes = classes_of(model.rows)
     with np.errstate(all="ignore"):
         parts = (

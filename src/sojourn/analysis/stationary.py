@@ -29,7 +29,7 @@ def stationary(model: Any, start: Any = None, *, policy: Any = None) -> Distribu
     model = as_chain(model, policy, "stationary")
     weights = model.start if start is None else model.start_weights(start)
     classes = classes_of(model.rows)
-    closed = np.flatnonzero(classes.closed)
+    closed = classes.closed.nonzero()[0]
     if len(closed) > 1:
         if weights is None:
             examples = listing(model.states.take(classes.firsts[closed[:6]]), len(closed))

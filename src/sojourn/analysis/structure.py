@@ -11,7 +11,7 @@ import numpy as np
 
 from sojourn.analysis.chains import Distribution, as_chain
 from sojourn.graph.classes import Classes, classes_of
-from sojourn.kernels.arrays import Mask, frozen, starts_of
+from sojourn.kernels.arrays import Ints, Mask, frozen, starts_of
 from sojourn.models.labels import Labels, listing
 from sojourn.models.results import polars_frame, shown_positions, text_table
 from sojourn.solvers.balance import class_shares
@@ -45,14 +45,19 @@ class ClassDistributions(Sequence[Distribution]):
 
 
 class Structure:
-    """Which states communicate, and which are returned to for ever. Classes are in the order of their first states.
-
-    `class_of` has each state's place in `classes`, and `is_recurrent` its kind, as arrays.
-    """
+    """Which states communicate, and which are returned to for ever. Classes are in the order of their first states."""
 
     def __init__(self, classes: Classes, states: Labels) -> None:
         self._classes, self.states = classes, states
-        self.class_of, self.is_recurrent = frozen(classes.of_state.view()), frozen(classes.recurrent.view())
+
+    @property
+    def class_of(self) -> Ints:
+        """Each state's place in `classes`."""
+        return frozen(self._classes.of_state.view())
+
+    @property
+    def is_recurrent(self) -> Mask:
+        return frozen(self._classes.recurrent.view())
 
     def _listed(self, chosen: Mask) -> list[list[Any]]:
         if len(chosen) == 1:

@@ -7,10 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from sojourn.graph.reach import Graph
-from sojourn.kernels import cycles
+from sojourn.kernels import cycles, traversal
 from sojourn.kernels.arrays import Ints, Mask, starts_of
-from sojourn.kernels.jit import SMALL
+from sojourn.kernels.readiness import compiling_pays, quickest
 from sojourn.models.rows import Rows
 
 _INTERPRETED = 200  # entries; from here to where kernels are compiled, SciPy's search is the quickest
@@ -28,17 +27,19 @@ class Classes:
 
     @cached_property
     def recurrent(self) -> Mask:
-        return self.closed[self.of_state]
+        return self.closed[self.of_state] if len(self.closed) > 1 else np.ones(len(self.of_state), dtype=bool)
 
     @cached_property
     def sizes(self) -> Ints:
-        return np.bincount(self.of_state)
+        return np.bincount(self.of_state) if len(self.closed) > 1 else np.array([len(self.of_state)])
 
     @cached_property
     def _grouped(self) -> tuple[Ints, Ints]:
         return np.argsort(self.of_state, kind="stable"), starts_of(self.sizes)
 
     def members(self, number: int) -> Ints:
+        if len(self.closed) == 1:
+            return np.arange(len(self.of_state))
         order, starts = self._grouped
         return order[starts[number] : starts[number + 1]]
 
@@ -47,10 +48,8 @@ class Classes:
         """Of each closed class, in order."""
         _, indptr, indices = self.chain.pattern
         roots = self.firsts[self.closed]
-        if len(self.firsts) == 1 and (indices[: indptr[1]] == 0).any():
-            return np.ones(1, dtype=np.int64)
         periods = np.zeros(len(roots), dtype=np.int64)
-        cycles.find_periods.sized(len(indices))(indptr, indices, self.of_state, roots, periods)
+        quickest(cycles.find_periods, len(indices))(indptr, indices, self.of_state, roots, periods)
         return periods
 
 
@@ -73,7 +72,7 @@ def classes_of(chain: Rows) -> Classes:
 def reachable(chain: Rows, start: Mask) -> Mask:
     """The states that `start` leads to, itself included."""
     reached = start.copy()
-    cycles.spread.sized(chain.n_entries)(*chain.pattern[1:], reached)
+    quickest(cycles.spread, chain.n_entries)(*chain.pattern[1:], reached, len(start) - int(start.sum()))
     return reached
 
 
@@ -82,14 +81,13 @@ def _plainly_irreducible(chain: Rows) -> bool:
     n = chain.n_states
     if chain.ordered and chain.n_entries == n * n:
         return True
-    if chain.n_entries <= SMALL or not cycles.all_return.compiled(*chain.pattern[1:], _SWEEPS):
-        return False
-    return bool(reachable(chain, np.arange(n) == 0).all())
+    return compiling_pays(chain.n_entries) and cycles.plainly_irreducible.compiled(*chain.pattern[1:], _SWEEPS)
 
 
 def _components(chain: Rows) -> tuple[int, Ints]:
-    if not _INTERPRETED < chain.n_entries <= SMALL:
-        return Graph(chain).components()
+    if chain.n_entries <= _INTERPRETED or compiling_pays(chain.n_entries):
+        group, label = np.empty(chain.n_states, dtype=np.int64), quickest(traversal.label_components, chain.n_entries)
+        return label(*chain.pattern, np.ones(chain.n_states, dtype=bool), group), group
     from scipy.sparse.csgraph import connected_components
 
     pattern = chain.matrix()

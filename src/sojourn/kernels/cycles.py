@@ -3,7 +3,7 @@
 import numpy as np
 
 from sojourn.kernels.arrays import Ints, Mask
-from sojourn.kernels.jit import kernel
+from sojourn.kernels.jit import inline, kernel
 
 
 @kernel
@@ -27,37 +27,52 @@ def find_periods(indptr: Ints, indices: Ints, group: Ints, roots: Ints, periods:
         periods[at] = period
 
 
-@kernel
-def spread(indptr: Ints, indices: Ints, reached: Mask) -> int:
-    """Flag every state that the flagged ones lead to, and count them all. Stops as soon as that is everyone."""
-    n, head, tail = len(reached), 0, 0
-    queue = np.empty(n + 1, dtype=indices.dtype)
-    for state in range(n):
-        if reached[state]:
-            queue[tail], tail = state, tail + 1
-    while head < tail < n:
-        for k in range(indptr[queue[head]], indptr[queue[head] + 1]):
-            if not reached[indices[k]]:
-                reached[indices[k]], queue[tail], tail = True, indices[k], tail + 1
-        head += 1
-    return tail
+@inline
+def _spread(indptr: Ints, indices: Ints, reached: Mask, missing: int, behind: Ints) -> int:
+    """One pass up the states, which reads memory in order. Only those reached after their turn wait in `behind`."""
+    for turn in range(len(reached)):
+        if not reached[turn]:
+            continue
+        state, waiting = np.uint64(turn), 0
+        while missing:
+            for k in range(indptr[state], indptr[state + np.uint64(1)]):
+                successor = indices[k]
+                new = not reached[successor]
+                reached[successor], behind[np.uint64(waiting)] = True, successor
+                waiting += int(new & (successor < turn))
+                missing -= int(new)
+            if not waiting:
+                break
+            waiting -= 1
+            state = np.uint64(behind[np.uint64(waiting)])
+    return missing
 
 
 @kernel
-def all_return(indptr: Ints, indices: Ints, sweeps: int) -> bool:
-    """Whether so many sweeps, up and down in turn, show that every state leads to state 0."""
+def spread(indptr: Ints, indices: Ints, reached: Mask, missing: int) -> None:
+    """Flag every state that the flagged ones lead to. `missing` counts those that are not flagged yet."""
+    _spread(indptr, indices, reached, missing, np.empty(len(reached) + 1, dtype=indices.dtype))
+
+
+@kernel
+def plainly_irreducible(indptr: Ints, indices: Ints, sweeps: int) -> bool:
+    """Whether so many sweeps, up and down in turn, show that every state leads to state 0; and that leads to all."""
     n = len(indptr) - 1
-    returns, left = np.zeros(n, dtype=np.bool_), n - 1
-    returns[0] = True
+    flags, left = np.zeros(n, dtype=np.bool_), n - 1
+    flags[0] = True
     for sweep in range(sweeps):
         before = left
         for at in range(n):
-            state = n - 1 - at if sweep % 2 else at
-            if not returns[state]:
-                for k in range(indptr[state], indptr[state + 1]):
-                    if returns[indices[k]]:
-                        returns[state], left = True, left - 1
+            state = np.uint64(n - 1 - at if sweep % 2 else at)
+            if not flags[state]:
+                for k in range(indptr[state], indptr[state + np.uint64(1)]):
+                    if flags[indices[k]]:
+                        flags[state], left = True, left - 1
                         break
-        if left in (0, before):
+        if left == 0 or left == before:
             break
-    return left == 0
+    if left:
+        return False
+    for other in range(1, n):
+        flags[other] = False
+    return _spread(indptr, indices, flags, n - 1, np.empty(n + 1, dtype=indices.dtype)) == 0

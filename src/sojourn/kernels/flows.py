@@ -20,6 +20,17 @@ def settle(indptr: Ints, sources: Ints, p: Floats, leaving: Floats, x: Floats) -
     return 2 * change
 
 
+@fused_kernel
+def there_and_back(indptr: Ints, sources: Ints, p: Floats, leaving: Floats, x: Floats) -> None:
+    """The same sweep up the states and then down, as a linear map on any x."""
+    n = len(x)
+    for at in range(2 * n):
+        state, inflow = np.uint64(min(at, 2 * n - 1 - at)), 0.0
+        for k in range(indptr[state], indptr[state + np.uint64(1)]):
+            inflow += x[sources[k]] * p[k]
+        x[state] = inflow / leaving[state]
+
+
 @kernel
 def wander(indptr: Ints, indices: Ints, p: Floats, state: int, draws: Floats) -> int:
     """Where a walk ends that takes one step per draw, or as many as a few entries per draw allow."""

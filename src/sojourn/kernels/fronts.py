@@ -90,6 +90,40 @@ def reduce_rows(front: Floats, height: int, width: int) -> None:
 
 
 @fused_kernel
+def small_balance(indptr: Ints, indices: Ints, p: Floats, x: Floats) -> tuple[float, int, int, float]:
+    """Reduce a small irreducible chain as one front, and fill x with its stationary distribution.
+
+    Returns the least positive number met, the filled cells, the most in a row, and how far the rows are from 1.
+    """
+    n = len(x)
+    front, off = np.zeros(n * n), 0.0
+    for state in range(n):
+        total, row = 0.0, np.uint64(state * n)
+        for k in range(indptr[state], indptr[state + 1]):
+            front[row + np.uint64(indices[k])] += p[k]
+            total += p[k]
+        x[state], off = 0.0, off + abs(total - 1)
+    _reduce(front, n, n, n - 1)
+    x[n - 1] = front[n * n - 1] = 1.0
+    least, filled, longest, total = 1.0, 0, 0, 0.0
+    for state in range(n - 1, -1, -1):
+        row, length = np.uint64(state * n), 0
+        weight = x[state] = x[state] / front[state * n + state]
+        least, total = min(least, weight), total + weight
+        for j in range(np.uint64(state)):
+            x[j] += weight * front[row + j]
+        for j in range(np.uint64(n)):
+            if front[row + j] > 0.0:
+                length += 1
+                if front[row + j] < least:
+                    least = front[row + j]
+        filled, longest = filled + length, max(longest, length)
+    for state in range(n):
+        x[state] /= total
+    return least if total < np.inf else 0.0, filled, longest, off
+
+
+@fused_kernel
 def advance(
     b: int, resume: bool, large: int, starts: Ints, spans: Ints, members: Ints, children: Ints, cells: Ints,
     firsts: Ints, ends: Ints, weights: Floats, front: Floats, local: Ints, stack: Ints, remainders: Floats,

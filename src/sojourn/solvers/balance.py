@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from sojourn.errors import AccuracyError
 from sojourn.graph.classes import Classes
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints
 from sojourn.kernels.flows import wander
+from sojourn.kernels.readiness import compiling_pays
 from sojourn.models.rows import Rows
 from sojourn.solvers.answer import RELATIVE_TARGET
 from sojourn.solvers.flows import Flows
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.reduction import DENSE_STATES, MOST_WORK, Reduction, reduced, sparsely_reduced
+from sojourn.solvers.reduction import ONE_FRONT, Reduction, reduced, small_balance, sparsely_reduced, suits_dense
 from sojourn.solvers.subchains import closed_part
 
 LOOSEST = 1e-6  # the relative error up to which an iterated answer is accepted
@@ -40,6 +42,8 @@ class Shares:
 
 def class_shares(classes: Classes, wanted: Ints) -> Shares:
     """A vector over all states that holds the stationary distribution of each wanted class."""
+    if len(classes.closed) == 1 < classes.chain.n_states:
+        return balanced(classes.chain)
     chain, sizes = classes.chain, classes.sizes[wanted]
     x, errors, methods = np.zeros(chain.n_states), [0.0], {"elimination"}
     x[classes.firsts[wanted[sizes == 1]]] = 1
@@ -61,18 +65,18 @@ def class_shares(classes: Classes, wanted: Ints) -> Shares:
 
 
 def balanced(chain: Rows, last: int | None = None) -> Shares:
-    """The stationary distribution of an irreducible chain, of which `last` is known to be a likely state."""
+    """The stationary distribution of an irreducible chain. With `last`, underflow is harmless even beside its share."""
     n = chain.n_states
+    if n <= ONE_FRONT and compiling_pays(0) and (found := small_balance(chain)):
+        return Shares(*found)
     with np.errstate(all="ignore"):
-        if n <= DENSE_STATES:
+        if suits_dense(chain):
             return _eliminated(chain, last) or _refuse_range()
         flows, x = Flows(chain), np.full(n, 1 / n)
         error = flows.error(x) if flows.quickly(x) else math.inf
         if error <= LOOSEST:
             return Shares(x, error, "iteration")
         if (shares := _eliminated(chain, last, x)) is not None:
-            if shares.error_bound > RELATIVE_TARGET:
-                shares = replace(shares, error=min(shares.error, flows.error(shares.values)))
             return shares
         with Progress() as progress:
             progress.show("Balancing the flows")
@@ -88,24 +92,29 @@ def balanced(chain: Rows, last: int | None = None) -> Shares:
     )
 
 
-def _eliminated(chain: Rows, last: int | None, guess: Floats | None = None) -> Shares | None:
+def _eliminated(chain: Rows, pinned: int | None, guess: Floats | None = None) -> Shares | None:
     """None if too much would fill in. Underflow is harmless when a likely state goes last, so try for one."""
+    last = pinned
     if last is None and guess is not None:
         draws = np.random.default_rng(0).random(min(4 * chain.n_states, 500_000))
         last = wander.compiled(*chain.pattern[1:], chain.p, int(guess.argmax()), draws)
     tried: list[int | None] = []
     while last not in tried and len(tried) < 4:
         tried.append(last)
-        if (reduction := reduced(chain, last, most_work=MOST_WORK)) is None:
+        if (reduction := reduced(chain, last)) is None:
             return None
         x = _normalised(reduction)
-        if reduction.sound:
-            return Shares(x, reduction.error + chain.n_states * UNIT_ROUNDOFF)
-        last = int(x.argmax()) if None in tried else None
+        if reduction.sound if pinned in (None, last) else not reduction.underflowed:
+            error = reduction.error + chain.n_states * UNIT_ROUNDOFF
+            del reduction
+            if error * x.max() > RELATIVE_TARGET and compiling_pays(chain.n_entries):
+                error = min(error, Flows(chain).error(x))
+            return Shares(x, error)
+        last = int(x.argmax()) if None in tried and pinned is None else None
     return _refuse_range()
 
 
-def _refuse_range() -> Shares:
+def _refuse_range() -> NoReturn:
     raise AccuracyError(
         "Some parts of this chain take over 1e200 steps to reach each other, so float64 cannot tell how they share "
         "the time. Cut the links between them and give start=, or use distribution for a finite time."

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sojourn.backends.choice import open_backend
 from sojourn.kernels import flows as kernels
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, owners, segment_argmax, starts_of, unsigned
 from sojourn.models.rows import Rows
@@ -15,9 +14,11 @@ from sojourn.solvers.subchains import chain_rows, input_error
 
 _SETTLED = 1e-15
 _NOISE = 1e-13  # a change this small that has stopped falling is rounding
-_WEAK = 1e-4  # of the flow through either end
+_UNLIKELY = 0.1  # of the mean chance of a move from the same state
+_SLIGHT = 1e-4  # of the flow through the state that a move leads to
 _SMALLEST_FLOW = 1e-250
 _ROUNDS = 40
+_KRYLOV_STEPS = 400
 
 
 class Flows:
@@ -30,16 +31,16 @@ class Flows:
         moves.eliminate_zeros()
         self._indptr, self._sources, self._p = moves.indptr, moves.indices, moves.data
         self._targets, self._leaving = owners(moves.indptr), moves @ np.ones(self.n)
+        self._arrays = unsigned(self._indptr), unsigned(self._sources), self._p, self._leaving
 
     def settle(self, x: Floats, patience: float) -> float:
         """Sweep x in place, until its flows balance or that would take over `patience` more sweeps.
 
         Returns the relative change in the last sweep.
         """
-        arrays = unsigned(self._indptr), unsigned(self._sources), self._p, self._leaving, x
         history: list[float] = []
         while True:
-            history.append(change := kernels.settle.compiled(*arrays))
+            history.append(change := kernels.settle.compiled(*self._arrays, x))
             if not change > _SETTLED:
                 break
             if len(history) > 8:
@@ -57,35 +58,39 @@ class Flows:
         """Yield x, improved in place, whenever it looks settled. `solve` gives the weights of a smaller chain.
 
         Sweeps cannot tell how weakly linked groups share the time; the chain between the groups can. Within them,
-        Newton's method does what sweeps are too slow for.
+        a Krylov method does what sweeps are too slow for.
         """
         best, idle, previous = math.inf, 0, math.inf
         for _ in range(_ROUNDS):
             np.maximum(x, _SMALLEST_FLOW, out=x)
-            groups = self.groups(x)
+            groups, rarest = self.groups(x), x.min()
             shift = self._share_out(x, groups, solve)
             change = self.settle(x, 60)
-            if change > _NOISE and not change < previous / 30:
-                self._newton(x, groups)
+            if change > 4 * _SETTLED and not change < previous / 30:
+                self._accelerate(x)
                 shift = max(shift, self._share_out(x, groups, solve))
                 change = self.settle(x, 30)
             previous, left = change, max(change, shift / 100)
             best, idle = (left, 0) if left < best / 2 else (best, idle + 1)
-            if left < _NOISE or (idle and left < 1e-9):
+            if _SMALLEST_FLOW < x.min() < rarest / 1000:  # a round uncovers only some digits of a steep tail
+                idle = 0
+            if left < _NOISE / 4 or (idle and left < 1e-9):
                 yield x
-            if not math.isfinite(x.sum()) or idle > (1 if best < 1e-9 else 12):
+            if not math.isfinite(x.sum()) or idle > (1 if best < 1e-9 else 3):
                 return
 
     def groups(self, x: Floats) -> Ints:
-        """Number the sets of states that strong flows join. A state always joins its main source."""
+        """Number the sets of states joined by moves that matter at both ends. A lone state joins its main source."""
         from scipy import sparse
         from scipy.sparse.csgraph import connected_components
 
-        flows, through = x[self._sources] * self._p, x * self._leaving
-        strong = flows >= _WEAK * np.maximum(through[self._sources], through[self._targets])
-        strong[segment_argmax(flows, self._indptr)] = True
+        flows, usual = x[self._sources] * self._p, self._leaving / np.diff(self._chain.indptr)
+        strong = (self._p >= (_UNLIKELY * usual)[self._sources]) & (flows >= (_SLIGHT * x * self._leaving)[self._targets])
+        linked = np.logical_or.reduceat(strong, self._indptr[:-1])
+        linked[self._sources[strong]] = True
+        strong[segment_argmax(flows, self._indptr)[~linked]] = True
         indptr = starts_of(np.add.reduceat(strong, self._indptr[:-1], dtype=np.int64))
-        links = sparse.csr_array((flows[strong], self._sources[strong], indptr), shape=(self.n, self.n))
+        links = sparse.csr_array((self._p[strong], self._sources[strong], indptr), shape=(self.n, self.n))
         return connected_components(links, directed=False)[1]
 
     def _share_out(self, x: Floats, groups: Ints, solve: Callable[[Rows], Floats]) -> float:
@@ -93,7 +98,7 @@ class Flows:
         from scipy import sparse
 
         count = int(groups.max()) + 1
-        if count == 1:
+        if not 1 < count <= self.n // 2:
             return 0.0
         crossing = np.flatnonzero(groups[self._sources] != groups[self._targets])
         sources, targets = self._sources[crossing], self._targets[crossing]
@@ -105,21 +110,27 @@ class Flows:
         x /= x.sum()
         return float(1 - scales.min() / scales.max())
 
-    def _newton(self, x: Floats, groups: Ints) -> None:
-        """One step on log x. Its linear system asks for a total reward in the chain run backwards in time."""
+    def _accelerate(self, x: Floats) -> None:
+        """Solve for the share by which each weight must change, so that rare states count as much as likely ones."""
+        from scipy.sparse.linalg import LinearOperator, bicgstab, gmres
+
+        def unsettled(z: Floats) -> Floats:
+            swept = x * z
+            kernels.there_and_back.compiled(*self._arrays, swept)
+            swept /= x
+            return np.subtract(z, swept, out=swept)
+
         np.maximum(x, _SMALLEST_FLOW, out=x)
-        flows, through = x[self._sources] * self._p, x * self._leaving
-        inflow = np.add.reduceat(flows, self._indptr[:-1])
-        anchors = heaviest(through, groups)
-        backwards = chain_rows(self._indptr, self._sources, flows / inflow[self._targets])
-        pairs, imbalance = np.arange(self.n), np.log(inflow / through)
-        pairs[anchors], imbalance[anchors] = -1, 0
-        backend = open_backend(backwards.take(pairs, moves=(np.sort(anchors), 0)), 1.0)
-        size = float(abs(imbalance).max())
-        step = backend.evaluate(backend.upload(np.arange(self.n)), backend.upload(imbalance), max(size * 1e-7, 1e-17))
-        step = backend.download(step)
+        rhs, operator = -unsettled(np.ones(self.n)), LinearOperator((self.n, self.n), unsettled, dtype=float)
+        size = float(np.linalg.norm(rhs))
+        tol = max(1e-6, UNIT_ROUNDOFF * math.sqrt(self.n) / size) if size else 1.0
+        if not tol < 1:
+            return
+        step = bicgstab(operator, rhs / size, rtol=tol, maxiter=_KRYLOV_STEPS)[0]
+        if not np.linalg.norm(unsettled(step) - rhs / size) < 0.5:
+            step = gmres(operator, rhs / size, rtol=tol, restart=20, maxiter=_KRYLOV_STEPS // 40)[0]
         if np.isfinite(step).all():
-            x *= np.exp(step - step.max()) if step.max() > 1 else np.exp(step)
+            x *= np.maximum(abs(1 + size * step), 1e-8)
             x /= x.sum()
 
     def error(self, x: Floats) -> float:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from sojourn.errors import AccuracyError
 from sojourn.graph.classes import reachable
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
+from sojourn.kernels.readiness import compiling_pays
 from sojourn.models.rows import Rows
-from sojourn.solvers.balance import UNDERFLOW, Shares, balanced
+from sojourn.solvers.balance import LOOSEST, UNDERFLOW, Shares, balanced
 from sojourn.solvers.flows import Flows, heaviest
-from sojourn.solvers.optimum import Problem, optimise
-from sojourn.solvers.reduction import MOST_WORK, reduced
-from sojourn.solvers.subchains import as_problem_rows, closed_part, with_exit
+from sojourn.solvers.progress import Progress
+from sojourn.solvers.answer import Target
+from sojourn.solvers.arithmetic import Floating
+from sojourn.solvers.reduction import DenseReduction, Reduction, reduced
+from sojourn.solvers.subchains import closed_part, with_exit
 
 _QUICK_WORK = 20_000  # multiplications per entry and column, up to which elimination comes before iteration
 _MOST_TRAPS = 50
@@ -54,14 +58,14 @@ def totals(chain: Rows, states: Ints, pays: Floats, gamma: float = 1.0) -> tuple
         return pays.copy(), 0.0
     stopping = with_exit(chain, states, gamma)
     pays = np.vstack([pays, np.zeros(pays.shape[1])])
-    quick = min(_QUICK_WORK * stopping.n_entries * pays.shape[1], MOST_WORK)
+    last, quick = len(states), _QUICK_WORK * stopping.n_entries * pays.shape[1]
     with np.errstate(all="ignore"):
-        found = _eliminated(stopping, pays, quick)
+        found = _eliminated(reduced(stopping, last, True, quick), pays)
         if found is None:
             try:
                 found = _iterated(stopping, pays)
             except AccuracyError:
-                found = _eliminated(stopping, pays, MOST_WORK) or _through_traps(stopping, pays)
+                found = _eliminated(reduced(stopping, last, True), pays) or _through_traps(stopping, pays)
     return found[0][:-1], found[1]
 
 
@@ -71,14 +75,14 @@ def all_visits(chain: Rows, states: Ints, gamma: float = 1.0) -> tuple[Floats, f
     if not n:
         return np.empty((0, 0)), 0.0
     with np.errstate(all="ignore"):
-        found = _eliminated(with_exit(chain, states, gamma), np.eye(n + 1, n), math.inf)
+        stopping = with_exit(chain, states, gamma)
+        found = _eliminated(reduced(stopping, n, True) or DenseReduction(stopping, n), np.eye(n + 1, n))
     if found is None:
         raise _too_long()
     return found[0][:-1], found[1]
 
 
-def _eliminated(stopping: Rows, pays: Floats, most_work: float) -> tuple[Floats, float] | None:
-    reduction = reduced(stopping, stopping.n_states - 1, True, most_work)
+def _eliminated(reduction: Reduction | None, pays: Floats) -> tuple[Floats, float] | None:
     if reduction is None or not reduction.sound:
         return None
     values = reduction.totals(pays)
@@ -88,11 +92,19 @@ def _eliminated(stopping: Rows, pays: Floats, most_work: float) -> tuple[Floats,
 
 
 def _iterated(stopping: Rows, pays: Floats) -> tuple[Floats, float]:
-    """By the general solver."""
+    """By the general solver of total rewards, a column at a time."""
     values, bound = np.empty_like(pays), 0.0
-    for column in range(pays.shape[1]):
-        answer = optimise(Problem(as_problem_rows(stopping, pays[:, column].copy()), 1.0))
-        values[:, column], bound = np.maximum(answer.values, 0), max(bound, answer.error_bound)
+    with Progress() as progress:
+        for column in range(pays.shape[1]):
+            rows = replace(stopping, r=pays[:, column].copy(), wobble=stopping.roundoff)
+            answer = Floating("auto", "cpu" if compiling_pays(rows.n_entries) else "auto", progress).absorbing(rows, Target())
+            values[:, column], bound = np.maximum(answer.values, 0), max(bound, answer.error_bound)
+            if not answer.error_bound <= LOOSEST * values[:, column].max():
+                raise AccuracyError(
+                    f"The {len(pays) - 1:,} transient states are too tangled to eliminate, and are left too slowly for "
+                    "iteration to prove a bound. Merge some states, or use distribution for a finite time.",
+                    answer.error_bound,
+                )
     return values, bound + stopping.roundoff * float(values.max())
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+import math
 
 import numpy as np
 
@@ -17,12 +18,15 @@ from sojourn.graph.dissection import Dissection, dissection
 from sojourn.kernels import fronts
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints
 from sojourn.kernels.fronts import TINY
+from sojourn.kernels.readiness import compiling_pays
 from sojourn.models.results import DENSE_LIMIT
 from sojourn.models.rows import Rows
 from sojourn.solvers.subchains import input_error
 
 DENSE_STATES = 2000  # up to here a chain is reduced as one dense matrix, and nothing is compiled
 MOST_WORK = 3e11  # multiplications that a reduction may take
+
+ONE_FRONT = 200  # up to here a compiled loop beats setting up anything else
 
 _BLOCK = 32
 _LARGE_FRONT = 128  # from here on BLAS repays the trip through Python
@@ -89,15 +93,35 @@ def _reduce_front(front: Floats, count: int, small: Callable[[Floats], None]) ->
     return float(abs(sums - 1).max(where=front.diagonal()[:count] > TINY, initial=0.0))
 
 
+def _error(row_changes: float) -> float:
+    return math.expm1(min(2.1 * row_changes, 100))
+
+
+def _dense_changes(filled: float, longest: float, drift: float = 0.0) -> float:
+    """Each filled cell stands for one change to its row, by roundings that the longest row limits."""
+    return filled * ((3 * longest + 8) * UNIT_ROUNDOFF + drift)
+
+
+def small_balance(chain: Rows) -> tuple[Floats, float] | None:
+    """The stationary distribution and its relative error in one compiled call; None if anything underflows."""
+    x = np.empty(chain.n_states)
+    least, filled, longest, off = fronts.small_balance.compiled(*chain.pattern[1:], chain.p, x)
+    return None if least < _NO_UNDERFLOW else (x, _error(_dense_changes(filled, longest) + input_error(chain, off)))
+
+
+def suits_dense(chain: Rows) -> bool:
+    n = chain.n_states
+    if n <= ONE_FRONT or n > DENSE_STATES:
+        return n <= ONE_FRONT
+    return chain.n_entries > n * n / 20 or not compiling_pays(chain.n_entries)
+
+
 class Reduction(ABC):
     """A reduced chain. If it is `sound`, every result is within the share `error` of the truth."""
 
     order: Ints
     error: float
     _smallest: float
-
-    def _bound(self, chain: Rows, row_changes: float) -> None:
-        self.error = float(np.expm1(2.1 * (row_changes + input_error(chain))))
 
     @property
     def underflowed(self) -> bool:
@@ -150,12 +174,12 @@ class DenseReduction(Reduction):
         if last is not None and last != n - 1:
             self.order = np.append(np.delete(self.order, last), last)
             matrix = matrix[np.ix_(self.order, self.order)]
-        drift = _reduce_front(matrix, n, _row_by_row if n <= DENSE_STATES else _compiled)
+        drift = _reduce_front(matrix, n, _compiled if n > DENSE_STATES or (n > _BLOCK and compiling_pays(0)) else _row_by_row)
         matrix[-1, -1] = 1
         filled = matrix > 0
         lengths = filled.sum(axis=1)
         self._smallest = float(matrix.min(where=filled, initial=1.0))
-        self._bound(chain, float(lengths.sum()) * ((3 * float(lengths.max()) + 8) * UNIT_ROUNDOFF + drift))
+        self.error = _error(_dense_changes(float(lengths.sum()), float(lengths.max()), drift) + input_error(chain))
         self._matrix = matrix
 
     def _solve(self, y: Floats, lower: bool, transposed: bool = False) -> Floats:
@@ -223,7 +247,7 @@ class SparseReduction(Reduction):
         del self._moves
         self._smallest = float(smallest[0])
         changes = (counts * (2 * counts + sizes + 8.0) + self._children) * UNIT_ROUNDOFF + counts * drift
-        self._bound(self._chain, float(sizes @ changes))
+        self.error = _error(float(sizes @ changes) + input_error(self._chain))
 
     @property
     def _layout(self) -> tuple[Ints, ...]:
@@ -241,13 +265,14 @@ class SparseReduction(Reduction):
         return y
 
 
-def reduced(chain: Rows, last: int | None, both_ways: bool = False, most_work: float = MOST_WORK) -> Reduction | None:
+def reduced(chain: Rows, last: int | None, both_ways: bool = False, most_work: float = math.inf) -> Reduction | None:
     """Reduce a chain to its state `last`, or to any; None if too much would fill in."""
-    n = chain.n_states
-    if n <= DENSE_STATES or chain.n_entries > n * n / 10:
-        return DenseReduction(chain, last) if n <= DENSE_STATES or n**3 / 3 <= most_work else None
-    reduction = sparsely_reduced(chain, last, both_ways, min(most_work, n**3 / 12))
-    return DenseReduction(chain, last) if reduction is None and n**3 / 3 <= most_work else reduction
+    n, most_work, reduction = chain.n_states, min(most_work, MOST_WORK), None
+    if not suits_dense(chain) and chain.n_entries <= n * n / 10:
+        reduction = sparsely_reduced(chain, last, both_ways, min(most_work, n**3 / 12))
+    if reduction is None and (n <= DENSE_STATES or n**3 / 3 <= most_work):
+        return DenseReduction(chain, last)
+    return reduction
 
 
 def sparsely_reduced(chain: Rows, last: int | None, both_ways: bool, most_work: float) -> Reduction | None:

@@ -5,8 +5,6 @@ Their `p` differs from the truth by a few roundings per entry of the row, which 
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, gather, starts_of
@@ -18,9 +16,10 @@ def chain_rows(indptr: Ints, indices: Ints, p: Floats, wobble: float = 0.0) -> R
     return Rows(np.arange(n + 1), indptr, indices, p, np.zeros(n), p, wobble=wobble)
 
 
-def input_error(chain: Rows) -> float:
-    """The sum over the rows of the relative error of `p`."""
-    off = float(abs(np.add.reduceat(chain.p, chain.indptr[:-1]) - 1).sum())
+def input_error(chain: Rows, off: float | None = None) -> float:
+    """The sum over the rows of the relative error of `p`. `off` is that of their sums, if it is known."""
+    if off is None:
+        off = float(abs(np.add.reduceat(chain.p, chain.indptr[:-1]) - 1).sum())
     return off + (3 * chain.n_entries + 12 * chain.n_states) * UNIT_ROUNDOFF + 2 * chain.n_states * chain.wobble
 
 
@@ -56,8 +55,3 @@ def with_exit(chain: Rows, states: Ints, gamma: float = 1.0, restart: Floats | N
     chances = np.ones(1) if restart is None else restart[targets]
     indices = np.concatenate([indices, targets.astype(indices.dtype)])
     return chain_rows(np.append(indptr, len(indices)), indices, np.append(p, chances), chain.wobble)
-
-
-def as_problem_rows(chain: Rows, r: Floats) -> Rows:
-    """For `optimise`, which is told how far a computed `p` may be from the truth."""
-    return replace(chain, r=r, rewards=None, wobble=chain.roundoff)
