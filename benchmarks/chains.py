@@ -54,7 +54,12 @@ def race(P: Any, with_stationary: bool) -> str:
     unique = len(sj.structure(model).periods) == 1
     questions = [(our_structure, their_structure)]
     if with_stationary:
-        questions.append((lambda _: sj.stationary(model) if unique else list(sj.structure(model).stationary), lambda peer: peer.stationary_distributions))
+        questions.append(
+            (
+                lambda _: sj.stationary(model) if unique else list(sj.structure(model).stationary),
+                lambda peer: peer.stationary_distributions,
+            )
+        )
     for ours, theirs in questions:
         mine, other = best(ours), best(theirs, lambda: MarkovChain(P))
         cells.append(f"{1000 * mine:9.3f} ms {other / mine:7.1f}x")

@@ -56,7 +56,9 @@ def wild_chain(seed):
 
 def from_cycles(n, cycles):
     """A chain, seldom reversible, from (sources, targets, flow) whose moves form cycles; and its distribution."""
-    sources, targets, flows = (np.concatenate(part) for part in zip(*(np.broadcast_arrays(*c) for c in cycles), strict=True))
+    sources, targets, flows = (
+        np.concatenate(part) for part in zip(*(np.broadcast_arrays(*c) for c in cycles), strict=True)
+    )
     through = np.bincount(sources, flows, n)
     return sparse.csr_array((flows / through[sources], (sources, targets)), shape=(n, n)), through / through.sum()
 

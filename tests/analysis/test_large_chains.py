@@ -98,7 +98,10 @@ def test_the_bound_from_flows_sees_a_wrong_share_between_halves(rng):
 
 def test_thousands_of_closed_classes(rng):
     ups = rng.uniform(0.1, 0.9, 3000)
-    pairs = sparse.block_diag([[[1 - up, up], [1, 0]] for up in ups])
+    pairs = sparse.kron(sparse.diags_array(ups), [[0, 1], [0, 0]]) + sparse.kron(
+        sparse.diags_array(1 - ups), [[1, 0], [0, 0]]
+    )
+    pairs += sparse.kron(sparse.eye_array(3000), [[0, 0], [1, 0]])
     found = sj.stationary(sj.MarkovChain(pairs), np.ones(6000))
     np.testing.assert_allclose(found.values[1::2], ups / (1 + ups) / 3000, rtol=1e-12)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from sojourn.errors import ModelError
@@ -46,6 +47,11 @@ def discount(model: Model, gamma: Any, call: str) -> float:
     if factor != 1 == float(factor):
         raise ModelError("gamma is closer to 1 than float64 can tell. Give 1, or at most 1 - 1e-15.")
     return float(factor)
+
+
+def is_list(value: Any) -> bool:
+    """Whether several numbers are given, not one."""
+    return isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", None) != 0
 
 
 def check_fits(what: str, height: int, width: int, remedy: str) -> None:

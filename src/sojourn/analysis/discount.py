@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn.analysis.chains import as_chain, check_fits, discount
+from sojourn.analysis.chains import as_chain, check_fits, discount, is_list
 from sojourn.analysis.occupancy import occupancy_matrix, occupancy_row
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
@@ -89,8 +89,7 @@ def _solved(model: Model, guess: Floats | None, tol: float | None, device: str) 
 
 
 def _discounts(gamma: Any) -> dict[float, Number]:
-    several = isinstance(gamma, Iterable) and not isinstance(gamma, str) and getattr(gamma, "ndim", 1)
-    factors = [as_gamma(each) for each in (islice(gamma, _MOST_DISCOUNTS + 1) if several else [gamma])]
+    factors = [as_gamma(each) for each in (islice(gamma, _MOST_DISCOUNTS + 1) if is_list(gamma) else [gamma])]
     if not 0 < len(factors) <= _MOST_DISCOUNTS or None in factors:
         raise ModelError(f"Give gamma as a list of 1 to {_MOST_DISCOUNTS:,} discounts, such as [0.5, 0.9, 0.99].")
     return {float(factor): factor for factor in factors if factor is not None}
@@ -167,7 +166,7 @@ def effective_horizon(gamma: Any) -> Any:
     >>> effective_horizon(0.9), effective_horizon([0, 0.5, 0.99, 1]).tolist()
     (10.0, [1.0, 2.0, 100.0, inf])
     """
-    if isinstance(gamma, Iterable) and not isinstance(gamma, str) and getattr(gamma, "ndim", 1):
+    if is_list(gamma):
         return np.array([effective_horizon(each) for each in gamma])
     factor = gamma.given_gamma if isinstance(gamma, Model) else as_gamma(gamma)
     if factor is None:

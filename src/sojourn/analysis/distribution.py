@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from sojourn.analysis.chains import as_chain, check_fits
+from sojourn.analysis.chains import as_chain, check_fits, is_list
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats
 from sojourn.models.labels import Labels
@@ -61,7 +60,7 @@ def distribution(model: Any, start: Any = None, steps: Any = None, *, policy: An
 
 def _times(steps: Any, width: int) -> range | list[int]:
     remedy = "Give a list of only the steps that you need, such as steps=[10, 100]."
-    if isinstance(steps, str) or not isinstance(steps, Iterable) or not getattr(steps, "ndim", 1):
+    if not is_list(steps):
         last = read_steps(steps)
         check_fits("The distribution at every step", last + 1, width, remedy)
         return range(last + 1)

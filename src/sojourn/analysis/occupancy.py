@@ -67,8 +67,8 @@ def occupancy_matrix(chain: Rows, gamma: float) -> tuple[Floats, float]:
     values = np.zeros((n, n))
     values[np.ix_(transient, transient)], bound = all_visits(chain, transient)
     graph = Graph(chain)
-    for number in np.flatnonzero(classes.closed):
-        values[np.ix_(graph.reaching(classes.of_state == number), classes.members(number))] = math.inf
+    for number in np.flatnonzero(classes.closed).tolist():
+        values[np.ix_(np.flatnonzero(graph.reaching(classes.of_state == number)), classes.members(number))] = math.inf
     return values, bound
 
 

@@ -102,7 +102,7 @@ def _by_class(model: Model, classes: Classes, count: int) -> Iterator[Eigenvalue
     P, doubt = model.P, model.rows.roundoff
     single = P.diagonal()[classes.firsts[classes.sizes == 1]]
     yield Eigenvalues(single, doubt * single)
-    for number in np.flatnonzero(classes.sizes > 1):
+    for number in np.flatnonzero(classes.sizes > 1).tolist():
         states = classes.members(number)
         found = eigenvalues(P if len(states) == model.n_states else P[states][:, states], count, doubt)
         if not found.errors.max() <= 1e-9 and len(states) <= _EXACT_STATES:

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from sojourn.kernels import cycles, traversal
-from sojourn.kernels.arrays import Ints, Mask, starts_of
+from sojourn.graph.reach import Graph
+from sojourn.kernels import cycles
+from sojourn.kernels.arrays import Ints, Mask, frozen, starts_of, unsigned
+from sojourn.kernels.jit import SMALL
 from sojourn.kernels.readiness import compiling_pays, quickest
 from sojourn.models.rows import Rows
 
 _INTERPRETED = 200  # entries; from here to where kernels are compiled, SciPy's search is the quickest
 _SWEEPS = 8
+_STATE_ZERO, _CLOSED = frozen(np.zeros(1, dtype=np.int64)), frozen(np.ones(1, dtype=bool))
 
 
-@dataclass(frozen=True, eq=False)
 class Classes:
     """Classes are numbered by their first states. A `closed` one is never left: its states are recurrent."""
 
-    chain: Rows
-    of_state: Ints
-    firsts: Ints
-    closed: Mask
+    def __init__(self, chain: Rows, of_state: Ints, firsts: Ints, closed: Mask, period: int = 0) -> None:
+        self.chain, self.of_state, self.firsts, self.closed = chain, of_state, firsts, closed
+        self._period = period  # of the only class, if that is known
 
     @cached_property
     def recurrent(self) -> Mask:
@@ -46,18 +46,22 @@ class Classes:
     @cached_property
     def periods(self) -> Ints:
         """Of each closed class, in order."""
+        if self._period:
+            return np.array([self._period])
         _, indptr, indices = self.chain.pattern
         roots = self.firsts[self.closed]
         periods = np.zeros(len(roots), dtype=np.int64)
-        quickest(cycles.find_periods, len(indices))(indptr, indices, self.of_state, roots, periods)
+        quickest(cycles.find_periods, len(indices))(indptr, indices, roots, periods)
         return periods
 
 
 def classes_of(chain: Rows) -> Classes:
     n = chain.n_states
-    count, group = (1, None) if _plainly_irreducible(chain) else _components(chain)
-    if count == 1 or group is None:
-        return Classes(chain, np.zeros(n, dtype=np.int64), np.zeros(1, dtype=np.int64), np.ones(1, dtype=bool))
+    if period := _period_if_plainly_irreducible(chain):
+        return Classes(chain, np.zeros(n, dtype=np.int64), _STATE_ZERO, _CLOSED, period)
+    count, group = _components(chain)
+    if count == 1:
+        return Classes(chain, np.zeros(n, dtype=np.int64), _STATE_ZERO, _CLOSED)
     first = np.full(count, n)
     np.minimum.at(first, group, np.arange(n))
     leading = np.zeros(n, dtype=bool)
@@ -76,18 +80,19 @@ def reachable(chain: Rows, start: Mask) -> Mask:
     return reached
 
 
-def _plainly_irreducible(chain: Rows) -> bool:
-    """Most chains are, and most of those show it long before every entry has been read."""
-    n = chain.n_states
-    if chain.ordered and chain.n_entries == n * n:
-        return True
-    return compiling_pays(chain.n_entries) and cycles.plainly_irreducible.compiled(*chain.pattern[1:], _SWEEPS)
+def _period_if_plainly_irreducible(chain: Rows) -> int:
+    """Most chains are irreducible, and most of those show it long before every entry has been read."""
+    entries = chain.n_entries
+    if chain.ordered and entries == chain.n_states**2:
+        return 1
+    if not compiling_pays(entries):
+        return 0
+    return cycles.period_if_irreducible.compiled(unsigned(chain.indptr), unsigned(chain.indices), _SWEEPS)
 
 
 def _components(chain: Rows) -> tuple[int, Ints]:
-    if chain.n_entries <= _INTERPRETED or compiling_pays(chain.n_entries):
-        group, label = np.empty(chain.n_states, dtype=np.int64), quickest(traversal.label_components, chain.n_entries)
-        return label(*chain.pattern, np.ones(chain.n_states, dtype=bool), group), group
+    if not _INTERPRETED < chain.n_entries <= SMALL:
+        return Graph(chain).components()
     from scipy.sparse.csgraph import connected_components
 
     pattern = chain.matrix()

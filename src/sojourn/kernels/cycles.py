@@ -6,25 +6,29 @@ from sojourn.kernels.arrays import Ints, Mask
 from sojourn.kernels.jit import inline, kernel
 
 
+@inline
+def _period(indptr: Ints, indices: Ints, root: int, depth: Ints, queue: Ints) -> int:
+    """The greatest common divisor of the cycles in the closed class of `root`, where `depth` arrives zeroed."""
+    queue[0], depth[root], head, tail, period = root, 1, 0, 1, 0
+    while head < tail and period != 1:
+        state, head = queue[head], head + 1
+        for k in range(indptr[state], indptr[state + 1]):
+            successor = indices[k]
+            if depth[successor] == 0:
+                depth[successor], queue[tail], tail = depth[state] + 1, successor, tail + 1
+            else:
+                length = depth[state] + 1 - depth[successor]
+                while length:
+                    period, length = length, period % length
+    return period
+
+
 @kernel
-def find_periods(indptr: Ints, indices: Ints, group: Ints, roots: Ints, periods: Ints) -> None:
-    """The greatest common divisor of the cycles in each class, searched from its root. `periods` arrives zeroed."""
-    depth, queue = np.zeros(len(group), dtype=np.int64), np.empty(len(group), dtype=np.int64)
+def find_periods(indptr: Ints, indices: Ints, roots: Ints, periods: Ints) -> None:
+    """The period of each closed class, given one state of each."""
+    depth, queue = np.zeros(len(indptr), dtype=np.int64), np.empty(len(indptr), dtype=np.int64)
     for at in range(len(roots)):
-        queue[0], depth[roots[at]], head, tail, period = roots[at], 1, 0, 1, 0
-        while head < tail and period != 1:
-            state, head = queue[head], head + 1
-            for k in range(indptr[state], indptr[state + 1]):
-                successor = indices[k]
-                if group[successor] != group[state]:
-                    continue
-                if depth[successor] == 0:
-                    depth[successor], queue[tail], tail = depth[state] + 1, successor, tail + 1
-                else:
-                    length = depth[state] + 1 - depth[successor]
-                    while length:
-                        period, length = length, period % length
-        periods[at] = period
+        periods[at] = _period(indptr, indices, roots[at], depth, queue)
 
 
 @inline
@@ -55,8 +59,8 @@ def spread(indptr: Ints, indices: Ints, reached: Mask, missing: int) -> None:
 
 
 @kernel
-def plainly_irreducible(indptr: Ints, indices: Ints, sweeps: int) -> bool:
-    """Whether so many sweeps, up and down in turn, show that every state leads to state 0; and that leads to all."""
+def period_if_irreducible(indptr: Ints, indices: Ints, sweeps: int) -> int:
+    """0 unless so many sweeps, up and down in turn, show that every state leads to state 0, and that leads to all."""
     n = len(indptr) - 1
     flags, left = np.zeros(n, dtype=np.bool_), n - 1
     flags[0] = True
@@ -72,7 +76,10 @@ def plainly_irreducible(indptr: Ints, indices: Ints, sweeps: int) -> bool:
         if left == 0 or left == before:
             break
     if left:
-        return False
+        return 0
     for other in range(1, n):
         flags[other] = False
-    return _spread(indptr, indices, flags, n - 1, np.empty(n + 1, dtype=indices.dtype)) == 0
+    queue = np.empty(n + 1, dtype=indices.dtype)
+    if _spread(indptr, indices, flags, n - 1, queue):
+        return 0
+    return 1 if indices[0] == 0 else _period(indptr, indices, 0, np.zeros(n, dtype=np.int64), queue)

@@ -55,10 +55,10 @@ def class_shares(classes: Classes, wanted: Ints) -> Shares:
             x[states] = _normalised(reduction, classes.of_state[states])
             errors.append(reduction.error)
             alone = wanted[sizes > _SMALL_CLASS]
-    for number in alone:
-        states = classes.members(number)
-        shares = balanced(closed_part(chain, states))
-        x[states] = shares.values
+    for number in alone.tolist():
+        members = classes.members(number)
+        shares = balanced(closed_part(chain, members))
+        x[members] = shares.values
         errors.append(shares.error)
         methods.add(shares.method)
     return Shares(x, max(errors), max(methods))

@@ -78,7 +78,7 @@ def _general(matrix: Floats, count: int, doubt: float) -> Eigenvalues:
     errors = radius * (2 * crowds - 1)
     for at in np.flatnonzero(~(errors <= _GOOD))[: int(_VERIFYING_WORK / n**3) + 1]:
         errors[at] = min(errors[at], _verified(matrix, values[top[at]], vectors[:, top[at]], residuals[top[at]], doubt))
-    return Eigenvalues(values[top], errors)
+    return Eigenvalues(values[top], errors.astype(float))
 
 
 def _inverse_norm(matrix: Array, doubt: float = 0.0) -> float:
@@ -114,11 +114,21 @@ def _symmetric_ends(matrix: Any, count: int) -> tuple[Floats, float]:
         if width * width > 16 * n:
             values, vectors = eigsh(matrix, count, **options)
         else:  # a line or a plane, which mixes slowly but factorises well
-            found = [eigsh(matrix.tocsc(), count, sigma=side * (1 + 1e-9), **options) for side in (1, -1)]
-            values, vectors = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
+            values, vectors = eigsh(matrix.tocsc(), count, sigma=1 + 1e-9, **options)
+            if _lowest(matrix, options) < -values.min():
+                others = eigsh(matrix.tocsc(), count, sigma=-1 - 1e-9, **options)
+                values, vectors = np.append(values, others[0]), np.hstack([vectors, others[1]])
     except ArpackError:
         raise _crowded(n, count) from None
     return values, float(np.linalg.norm(matrix @ vectors - vectors * values))
+
+
+def _lowest(matrix: Any, options: dict[str, Any]) -> float:
+    """Somewhat less than the least eigenvalue."""
+    from scipy.sparse.linalg import eigsh
+
+    least = 2 * float(matrix.diagonal().min()) - 1
+    return least if least > -0.5 else float(eigsh(matrix, 1, which="SA", **options | {"tol": 1e-2})[0][0]) - 0.02
 
 
 def _arnoldi(block: Any, count: int, doubt: float) -> Eigenvalues:

@@ -85,7 +85,9 @@ class Flows:
         from scipy.sparse.csgraph import connected_components
 
         flows, usual = x[self._sources] * self._p, self._leaving / np.diff(self._chain.indptr)
-        strong = (self._p >= (_UNLIKELY * usual)[self._sources]) & (flows >= (_SLIGHT * x * self._leaving)[self._targets])
+        strong = (self._p >= (_UNLIKELY * usual)[self._sources]) & (
+            flows >= (_SLIGHT * x * self._leaving)[self._targets]
+        )
         linked = np.logical_or.reduceat(strong, self._indptr[:-1])
         linked[self._sources[strong]] = True
         strong[segment_argmax(flows, self._indptr)[~linked]] = True

@@ -12,11 +12,11 @@ from sojourn.graph.classes import reachable
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
 from sojourn.kernels.readiness import compiling_pays
 from sojourn.models.rows import Rows
+from sojourn.solvers.answer import Target
+from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.balance import LOOSEST, UNDERFLOW, Shares, balanced
 from sojourn.solvers.flows import Flows, heaviest
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.answer import Target
-from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.reduction import DenseReduction, Reduction, reduced
 from sojourn.solvers.subchains import closed_part, with_exit
 
@@ -97,7 +97,9 @@ def _iterated(stopping: Rows, pays: Floats) -> tuple[Floats, float]:
     with Progress() as progress:
         for column in range(pays.shape[1]):
             rows = replace(stopping, r=pays[:, column].copy(), wobble=stopping.roundoff)
-            answer = Floating("auto", "cpu" if compiling_pays(rows.n_entries) else "auto", progress).absorbing(rows, Target())
+            answer = Floating("auto", "cpu" if compiling_pays(rows.n_entries) else "auto", progress).absorbing(
+                rows, Target()
+            )
             values[:, column], bound = np.maximum(answer.values, 0), max(bound, answer.error_bound)
             if not answer.error_bound <= LOOSEST * values[:, column].max():
                 raise AccuracyError(

@@ -8,9 +8,9 @@ one row by the share e changes no stationary weight, and no expected total of a 
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-import math
 
 import numpy as np
 
@@ -174,7 +174,9 @@ class DenseReduction(Reduction):
         if last is not None and last != n - 1:
             self.order = np.append(np.delete(self.order, last), last)
             matrix = matrix[np.ix_(self.order, self.order)]
-        drift = _reduce_front(matrix, n, _compiled if n > DENSE_STATES or (n > _BLOCK and compiling_pays(0)) else _row_by_row)
+        drift = _reduce_front(
+            matrix, n, _compiled if n > DENSE_STATES or (n > _BLOCK and compiling_pays(0)) else _row_by_row
+        )
         matrix[-1, -1] = 1
         filled = matrix > 0
         lengths = filled.sum(axis=1)
@@ -242,7 +244,7 @@ class SparseReduction(Reduction):
         )  # fmt: skip
         b = fronts.advance.compiled(0, False, *arrays)
         while b < len(sizes):
-            drift[b] = _reduce_front(front[: sizes[b] ** 2].reshape(sizes[b], -1), counts[b], _compiled)
+            drift[b] = _reduce_front(front[: sizes[b] ** 2].reshape(sizes[b], -1), int(counts[b]), _compiled)
             b = fronts.advance.compiled(b, True, *arrays)
         del self._moves
         self._smallest = float(smallest[0])
