@@ -1,6 +1,6 @@
-"""`simulate` beside QuantEcon's, and Q-learning beside pymdptoolbox's.
+"""`simulate` beside QuantEcon's, and Q-learning beside pymdptoolbox's; how often intervals cover and learning succeeds.
 
-    python benchmarks/sampling.py [simulate] [learn]
+    python benchmarks/sampling.py [simulate] [learn] [coverage] [convergence]
 
 Both sides are warm: models are built, kernels compiled and each library's sampling tables cached. Each time is the
 best of three. `simulate` is timed until the states are in one array, which is what QuantEcon returns.
@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 
+import gymnasium
 import numpy as np
 import workloads
 
@@ -76,7 +77,36 @@ def race_learn() -> None:
             print(f"{name:24}{steps:20,}{own:9.1f} ns{other:9.0f} ns{other / own:8.0f}")
 
 
+def coverage() -> None:
+    lake = sj.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), 0.99)
+    cases = {
+        "study, noisy rewards": (sj.examples.study().replace(reward_sd=1), "Review", None),
+        "student, gamma 1": (sj.examples.student(1), "Class 1", None),
+        "FrozenLake, uniform": (lake, 0, "uniform"),
+    }
+    print("Coverage of 95% intervals over 2,000 seeds, with 20, 100 and 1,000 episodes")
+    for name, (model, start, policy) in cases.items():
+        value, rates = sj.evaluate(model, policy)[start], []
+        for episodes in (20, 100, 1000):
+            runs = (sj.monte_carlo(model, start, episodes, policy, seed) for seed in range(2000))
+            rates.append(np.mean([run.lower <= value <= run.upper for run in runs]))
+        print(f"{name:24}", *(f"{rate:8.1%}" for rate in rates))
+
+
+def convergence() -> None:
+    print("Seeds of 20 on which default Q-learning finds a policy that is optimal from the start")
+    for name, gamma, steps in [("FrozenLake-v1", 0.99, 200_000), ("CliffWalking-v1", 1, 50_000)]:
+        env = gymnasium.make(name)
+        model = sj.MDP.from_gymnasium(env, gamma)
+        start = int(model.start.argmax())
+        best = sj.solve(model)[start]
+        for kind, source in {"model": model, "live": env}.items():
+            policies = (sj.learn(source, "q_learning", steps, seed, gamma=gamma).policy for seed in range(20))
+            optimal = sum(sj.evaluate(model, policy)[start] > best - 1e-6 for policy in policies)
+            print(f"{name:18}{kind:6}{steps:10,} steps{optimal:4}")
+
+
 if __name__ == "__main__":
-    races = {"simulate": race_simulate, "learn": race_learn}
+    races = {"simulate": race_simulate, "learn": race_learn, "coverage": coverage, "convergence": convergence}
     for chosen in sys.argv[1:] or races:
         races[chosen]()

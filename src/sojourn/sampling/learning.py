@@ -64,9 +64,10 @@ def learn(
         experience.prepare_undiscounted(None if rule == updates.Q_LEARNING else choices)
     if episode_steps is None:
         episode_steps = _default_cut(experience, rule, discount, start, choices)
+    first_values = np.where(experience.ends, 0.0, _read_initial(initial, frame))
     agent = _new_agent(
         frame, rule, choices, steps, _pacing(alpha, rule, choices), discount, _read_lam(lam, rule),
-        read_count(episode_steps, "episode_steps", 1, 2**53), np.where(experience.ends, 0.0, _read_initial(initial, frame)),
+        read_count(episode_steps, "episode_steps", 1, 2**53), first_values,
     )  # fmt: skip
     finished = []
     with Progress() as progress, np.errstate(over="ignore", invalid="ignore"):
