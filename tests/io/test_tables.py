@@ -107,7 +107,7 @@ def test_encodings(saved, encoding, padding):
 
 def test_another_code_page(saved, monkeypatch):
     monkeypatch.setenv("SOJOURN_CODE_PAGE", "cp1251")
-    assert sj.load(saved(",Дом\nДом,1\n", "cp1251")).states == ["Дом"]
+    assert sj.load(saved(",Жди\nЖди,1\n", "cp1251")).states == ["Жди"]
 
 
 @pytest.mark.parametrize(
@@ -277,7 +277,8 @@ def test_numbers_as_people_spell_them():
 @pytest.mark.parametrize(
     "texts",
     [
-        ["2024-02-01", "2024-01-31"], ["01/02/2024", "31/01/2024"], ["2/1/2024", "1/31/2024"], ["01.02.2024", "02.01.2024"],
+        ["2024-02-01", "2024-01-31"], ["01/02/2024", "31/01/2024"], ["2/1/2024", "1/31/2024"],
+        ["01.02.2024", "02.01.2024"],
         ["2024/02/01"], ["1 Feb 2024"], ["Thursday, February 1st, 2024"], ["01-Feb-24"], ["2024-02"], ["02/2024"],
         ["Feb.24"], ["2/1/24", "1/31/25", "12/30/99"], ["2024-02-01T05:30:00+05:30", "2024-02-01T00:00:00Z"],
         ["2024-01-31 19:00 -0500"], ["2024-02-01 12:00 AM", "2024-02-01"], ["2024年2月1日"],

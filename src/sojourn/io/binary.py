@@ -169,10 +169,11 @@ def _check_actions(file: Container, draft: Draft, terminal: Array) -> None:
     if layout.actions is None:
         sound = rows.n_pairs == rows.n_states
     elif layout.codes is None:
-        sound = np.diff(rows.offsets).max(initial=0) <= len(layout.actions) < 2**31
+        sound = int(np.diff(rows.offsets).max(initial=0)) <= len(layout.actions) < 2**31
     else:
         idle = np.searchsorted(rows.offsets, np.flatnonzero(layout.codes < 0), "right") - 1
-        sound = layout.codes.max(initial=-1) < len(layout.actions) < 2**31 and terminal[idle + rows.first_state].all()
+        ended = bool(terminal[idle + rows.first_state].all())
+        sound = ended and int(layout.codes.max(initial=-1)) < len(layout.actions) < 2**31
     if not sound:
         raise file.damaged("its actions do not fit its rows")
 

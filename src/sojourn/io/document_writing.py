@@ -42,7 +42,7 @@ def _json(value: Any) -> str:
 def _number(number: Number) -> Any:
     if isinstance(number, Fraction) and number.denominator > 1:
         return str(number)
-    if abs(number) < 2**53:
+    if -(2**53) < number < 2**53:
         return int(number) if number == int(number) else float(number)
     return f"{number}/1" if isinstance(number, Fraction) else float(number)
 
@@ -98,9 +98,9 @@ class _Writer:
     def listed(self, labels: Labels, keys: list[Any], mentions: Any) -> dict[str, Any]:
         """The list of labels, unless reading would find the same ones in the same order without it."""
         texts = [tidy(str(keys[at])) for at in dict.fromkeys(mentions)]
-        if texts and all(texts) and same_labels(implied_labels(texts, labels.noun)[0], labels):
-            if self.as_json or not any(type(label) is tuple for label in labels):  # YAML may have to quote those
-                return {}
+        found = texts and all(texts) and same_labels(implied_labels(texts, labels.noun)[0], labels)
+        if found and (self.as_json or not any(type(label) is tuple for label in labels)):  # YAML may quote tuples
+            return {}
         return {labels.noun + "s": stored_labels(labels, _FORM)}
 
     def names(self) -> dict[str, Any]:

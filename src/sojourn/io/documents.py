@@ -69,9 +69,10 @@ def _built(document: _Document, overrides: dict[str, Any]) -> Model:
     try:
         as_gamma(settings.get("gamma"), settings.get("discount_rate"))
     except ModelError as error:
-        faults = (Fault("gamma", str(error)),)
+        faults: tuple[Fault, ...] = (Fault("gamma", str(error)),)
         try:
-            build(draft, document.paid, settings, **overrides | {"gamma": 1})
+            undiscounted: dict[str, Any] = overrides | {"gamma": 1}
+            build(draft, document.paid, settings, **undiscounted)
         except ModelError as other:
             faults += getattr(other, "faults", ())
         raise _Misplaced(("discount_rate" if "discount_rate" in settings else "gamma",), str(error), faults) from None
@@ -87,7 +88,8 @@ def _is_empty(value: Any) -> bool:
 
 
 def _wrong(value: Any, route: Route, expected: str) -> _Misplaced:
-    kind = {dict: "a mapping", list: "a list"}.get(type(value), "empty" if _is_empty(value) else f"{value!r:.60}")
+    kinds: dict[type, str] = {dict: "a mapping", list: "a list"}
+    kind = kinds.get(type(value), "empty" if _is_empty(value) else f"{value!r:.60}")
     where = " > ".join(str(step) for step in route if isinstance(step, str)) or "the file"
     return _Misplaced(route, f"{where if where.isprintable() else repr(where)} is {kind}. Expected {expected}.")
 

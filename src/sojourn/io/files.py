@@ -71,6 +71,8 @@ def save(model: Any, path: PathLike, drop: str | Collection[str] = ()) -> None:
             raise ModelError(f"Cannot save a {kind}. Give a MarkovChain, MRP, MDP or POMDP.")
         if module.__name__.rpartition(".")[2] not in ("pomdp", "diagrams"):
             raise ModelError(f"A {Path(path).suffix} file would lose the POMDP's observations. Save it as .pomdp.")
+        if drop:
+            raise ModelError("Nothing can be dropped from a POMDP. Leave drop out.")
     elif model.rows.n_states != model.n_states:
         raise ModelError("The model is one block of a larger one's states. Save the whole model.")
     elif drop:

@@ -40,7 +40,9 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
     for label, count in Counter(targets.values()).items():
         if count > 1:
             raise ModelError(f"{table.name}: {count} columns are headed {label!r}. Give each state one column.")
-    columns = {name: table.numbers(name, blank=0, exact=True) for name in targets}
+    if not targets:
+        return None
+    columns = dict(zip(targets, table.matrix(list(targets)).T, strict=True))
     for name in [name for name in targets if _TOTAL.fullmatch(name) and _is_total(name, columns)]:
         del targets[name], columns[name]
     named = set(targets.values())
@@ -55,8 +57,8 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
         return table.place(kept[at])
 
     states, (state, successor) = encode([keys["state"], pl.Series(list(targets.values()))], place, "state")
-    order = np.argsort(successor)
-    cells = np.column_stack(list(columns.values()))[kept][:, order]
+    order, numbers = np.argsort(successor), list(columns.values())
+    cells = np.array([numbers[at] for at in order]).T[kept]
     stored = cells != 0
     stored[:, 0] |= ~stored.any(axis=1)  # an empty row keeps its reward, for validation to judge
     row, column = np.nonzero(stored)

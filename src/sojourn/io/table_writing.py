@@ -31,8 +31,8 @@ def transition_frame(model: Model) -> pl.DataFrame:
     if layout.actions is not None:
         codes = layout.action_codes()[pairs]
         used, firsts = np.unique(codes[rows.indptr[:-1]], return_index=True)
-        firsts, used = rows.indptr[firsts[used >= 0]], used[used >= 0]
-        actions, more = _label_cells(Labels(layout.actions.take(used), "action"), firsts, size)
+        first_rows, used = rows.indptr[firsts[used >= 0]], used[used >= 0]
+        actions, more = _label_cells(Labels(layout.actions.take(used), "action"), first_rows, size)
         places = pl.Series(np.searchsorted(used, codes))
         columns["action"] = actions.gather(places.set(pl.Series(codes < 0), None))
         extra |= more

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from sojourn.errors import ModelError
@@ -26,8 +28,8 @@ class Table:
     """A file's rows below its header, with the way back to each row's line.
 
     In `frame`, cells of CSV and XLSX files are text as typed, less the spaces around it; empty cells are null.
-    Parquet keeps its types. Empty rows, comments and empty columns without a name, are left out. `headers` has the header
-    cell of each column, which is also its name unless it is empty or repeated.
+    Parquet keeps its types. Empty rows, comments and empty columns without a name are left out. `headers` has the
+    header cell of each column, which is also its name unless it is empty or repeated.
     """
 
     def __init__(self, name: str, sheet: Sheet) -> None:
@@ -41,7 +43,6 @@ class Table:
         if self.headers and all(self.frame.null_count().row(0)[1:]) and not (filled := _filled_rows(self.frame)).all():
             self.frame, self._rows = self.frame.filter(filled), filled.arg_true()
         self._place, self._usual_mark, self._typed = sheet.place, sheet.mark, sheet.typed
-        self._mark = cache(self._decimal_mark)
 
     def place(self, row: int) -> str:
         """Where a row of `frame` is, such as "log.csv, line 12"."""
@@ -51,21 +52,30 @@ class Table:
 
     def numbers(self, column: str, blank: float | None = None, exact: bool = False) -> Array:
         """See `cells.to_numbers`."""
-        return to_numbers(self.frame[column], self.place, blank=blank, exact=exact, mark=self._mark)
+        return to_numbers(self.frame[column], self.place, blank=blank, exact=exact, mark=lambda: self._mark)
+
+    def matrix(self, columns: list[str]) -> Array:
+        """Many columns at once, exactly, with empty cells as 0."""
+        if len(set(self.frame[columns].dtypes)) == 1:
+            with contextlib.suppress(ModelError):  # which is raised again below, naming its column
+                cells = pl.concat(self.frame[columns].rechunk().get_columns(), rechunk=True)
+                return to_numbers(cells, blank=0, exact=True, mark=lambda: self._mark).reshape(len(columns), -1).T
+        return np.column_stack([self.numbers(column, blank=0, exact=True) for column in columns])
 
     def number(self, column: str, row: int) -> Any:
         """One cell as a float or a `Fraction`."""
         cell = self.frame[column].slice(row, 1)
-        return to_numbers(cell, lambda _: self.place(row), exact=True, mark=self._mark).tolist()[0]
+        return to_numbers(cell, lambda _: self.place(row), exact=True, mark=lambda: self._mark).tolist()[0]
 
     def times(self, column: str) -> pl.Series:
         """See `cells.to_times`."""
-        return to_times(self.frame[column], self.place, self._mark)
+        return to_times(self.frame[column], self.place, lambda: self._mark)
 
-    def _decimal_mark(self) -> str | None:
+    @cached_property
+    def _mark(self) -> str | None:
         """The mark that the first rows show, or else the usual one for the kind of file, unless a comma puts that
         in doubt. A workbook's stored numbers have points, even beside text with commas."""
-        texts = pl.concat([pl.Series([], dtype=pl.String), *self.frame.head(HEAD_ROWS).select(pl.selectors.string())])
+        texts = pl.concat([pl.Series([], dtype=pl.String), *self.frame.head(HEAD_ROWS)[:, :100].select(pl.selectors.string())])
         marks = decimal_marks(texts)
         if marks == {","}:
             return "," if self._typed else ".,"

@@ -69,7 +69,8 @@ class _Builder:
             return self.alias(event)
         if event.tag not in (None, "!") and not event.tag.removeprefix("tag:yaml.org,2002:").isalpha():
             raise self.refusal(event, f"the tag {event.tag!r:.60} is not supported. Expected plain values.")
-        before, self.size = self.size, self.size + 1
+        before = self.size
+        self.size += 1 + len(getattr(event, "value", "")) // 100  # a long text counts as many values
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag == "tag:yaml.org,2002:str" else Plain(event.value)
@@ -146,13 +147,14 @@ def line_of(text: str, route: Route) -> int:
     """The line of the value at `route` in YAML or JSON text, or of the nearest value on the way to it."""
     line, matched = 1, 0
     open_nodes: list[list[Any]] = []  # for each: whether it is a mapping, and how many members it has had
+    events: Iterator[Any] = yaml.parse(text, _LOADER)
     try:
-        for event in yaml.parse(text, _LOADER):
+        for event in events:
             if isinstance(event, yaml.CollectionEndEvent):
                 open_nodes.pop()
                 if len(open_nodes) <= matched:
                     break
-            if not isinstance(event, yaml.NodeEvent):
+            if not isinstance(event, yaml.NodeEvent) or event.start_mark is None:
                 continue
             if open_nodes:
                 keyed, count = open_nodes[-1]

@@ -64,7 +64,8 @@ def _chosen_rows(data: bytes, name: str, recognise: Recogniser | None) -> tuple[
         return sheet.sheet_state == "visible", known, sum(width > 1 for width in widths) > 1, any(widths)
 
     at = max(range(len(sheets)), key=lambda at: promise(sheets[at])) if len(sheets) > 1 else 0
-    rows, formulas = [], []
+    rows: list[list[str]] = []
+    formulas = []
     for cells in _rows(sheets[at], name):
         formulas += [(len(rows), column) for column, cell in enumerate(cells) if cell.data_type == "f"]
         rows.append([_text(cell.value) for cell in cells])
