@@ -153,6 +153,19 @@ def test_layouts_of_a_chain(saved, text, states, P):
     assert isinstance(model, sj.MarkovChain) and model.states == states and model.P.toarray().tolist() == P
 
 
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_wide_matrix_is_matched_by_name(saved, separator):
+    rng = np.random.default_rng(0)
+    P, order = rng.dirichlet(np.ones(120), 120), rng.permutation(120)
+    names = [f"{state:03}" for state in range(120)]
+    rows = [
+        ["rating", *np.array(names)[order]],
+        *([name, *map(str, row[order])] for name, row in zip(names, P, strict=True)),
+    ]
+    model = sj.load(saved("\n".join(map(separator.join, rows))))
+    assert model.states == names and np.array_equal(model.P.toarray(), P)
+
+
 def test_a_matrix_may_leave_out_terminal_rows_and_have_actions(saved):
     assert sj.load(saved(",S,I,R\nS,.5,.5,0\nI,0,.5,.5\n"), terminal="R").states == ["S", "I", "R"]
     model = sj.load(saved("state,action,a,b,reward\na,go,0,1,2\na,stay,1,0,0\nb,go,1,0,3\n"))

@@ -14,13 +14,14 @@ from typing import Any
 import polars as pl
 
 from sojourn.errors import ModelError
-from sojourn.io.headers import HEAD_ROWS, Row, column_names, header_position, is_comment
+from sojourn.io.headers import HEAD_ROWS, Row, column_names, header_position, heads_matrix, is_comment
 from sojourn.io.sheets import Hints, Sheet, Source, frame_of
 from sojourn.io.survey import survey
 from sojourn.io.text import decode
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: commas also occur inside numbers
 _SHORT = 100_000  # bytes
+_DIGITS = re.compile(r"[-+.\deE]*")
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -146,11 +147,12 @@ def _refuse_cut_off(text: _Text, width: int, below: Sequence[Row]) -> None:
 def _likely_types(header: Row, below: Sequence[Row], hints: Hints, separator: str) -> dict[str, Any]:
     """The columns that the hints allow to be parsed at once, and whose first rows agree."""
     types: dict[str, Any] = {}
+    square = hints.matrix and heads_matrix(header, [row[0] for row in below if row])
     for at, name in enumerate(column_names(header)):
         cells = [row[at] for row in below if at < len(row) and row[at]]
         if hints.labels(name) and cells and all(cell.isdecimal() and len(cell) < 10 for cell in cells):
             types[name] = pl.Int32
-        elif hints.numeric(name) and separator != ";" and all(re.fullmatch(r"[-+.\deE]+", cell) for cell in cells):
+        elif (hints.numeric(name) or (square and at)) and separator != ";" and _DIGITS.fullmatch("".join(cells)):
             types[name] = pl.Float64  # with semicolons, 1.234 may be over a thousand
     return types
 

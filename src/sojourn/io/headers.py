@@ -35,12 +35,12 @@ def header_position(rows: Sequence[Row], recognise: Recogniser | None = None) ->
         named = len(columns.intersection(used))
         if len(columns) >= least and (columns.issuperset(used[1:]) or (named >= 3 and 2 * named > len(used))):
             return at
-        if _heads_matrix(rows[at], [rows[below][min(filled[below])] for below in filled if below > at]):
+        if heads_matrix(rows[at], [rows[below][min(filled[below])] for below in filled if below > at]):
             return at
     return next(iter(filled), None)
 
 
-def _heads_matrix(row: Row, first_cells: Row) -> bool:
+def heads_matrix(row: Row, first_cells: Row) -> bool:
     """Whether the rows below are each named after a different cell of `row`."""
     return 0 < len(first_cells) == len(set(first_cells)) and set(first_cells) <= set(row)
 

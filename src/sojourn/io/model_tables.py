@@ -35,7 +35,10 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
     def numeric(name: str) -> bool:
         return role_of(name) in ("probability", "reward", "cost") or name == reward
 
-    table = open_table(path, _is_header, numeric, lambda name: role_of(name) in ("state", "action", "next_state"))
+    def labels(name: str) -> bool:
+        return role_of(name) in ("state", "action", "next_state")
+
+    table = open_table(path, _is_header, numeric, labels, matrix=True)
     if table.frame.height == 0:
         raise ModelError(f"{table.name} has a header but no rows. Expected a row per transition, or a matrix.")
     headers = list(table.headers.values())

@@ -52,6 +52,7 @@ class Hints:
     header: Recogniser | None
     numeric: Callable[[str], bool]
     labels: Callable[[str], bool]
+    matrix: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[s
 
 
 def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, list[Ints]]:
-    """The labels in one or two columns, and each column as positions among them."""
+    """The labels in some columns, and each column as positions among them."""
     for cells in columns:
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
             raise ModelError(f"{place(0)}: {cells.name} holds values of type {cells.dtype}. Expected {noun} labels.")
@@ -79,17 +79,9 @@ def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, l
             raise refusal(cells, first(blank), place, f"Expected the {noun}. Fill it in, or remove the row.")
     if len(columns[0]) and (numbered := _numbered(columns, noun)):
         return numbered
-    texts = [_as_text(cells) for cells in columns]
-    distinct, codes = _distinct(texts[0]), []
-    kind = pl.Enum(distinct)
-    for cells in texts:
-        coded = _coded(cells, kind)
-        own = to_array(coded.fill_null(0))
-        if coded.has_nulls():  # labels that no earlier column has, such as terminal states
-            new = cells.filter(coded.is_null())
-            fresh, own = _distinct(new), own.copy()
-            own[coded.is_null().to_numpy()] = len(distinct) + to_array(_coded(new, pl.Enum(fresh)))
-            distinct = pl.concat([distinct, fresh])
+    distinct, codes = pl.Series("label", [], dtype=pl.String), []
+    for cells in columns:
+        distinct, own = _coded(_as_text(cells).alias("label"), distinct)
         codes.append(own)
     labels, positions = implied_labels(distinct.to_list(), noun)
     moved = (positions[1:] < positions[:-1]).any()
@@ -100,19 +92,29 @@ def _as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_suffix(".0") if cells.dtype.is_float() else cells.cast(pl.String)
 
 
-def _in_runs(cells: pl.Series) -> bool:
-    return len(cells) > 1000 and len(cells.head(1000).rle()) < 250
+def _coded(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
+    """`known` and the new labels as they first appear, and the position of each cell among those."""
+    if len(cells) > 1000 and len(cells.head(1000).rle()) < 500:  # a run of equal cells is looked up once
+        runs = cells.rle().struct.unnest()
+        known, codes = _looked_up(runs["value"].alias("label"), known)
+        return known, np.repeat(codes, to_array(runs["len"]))
+    return _looked_up(cells, known)
 
 
-def _distinct(cells: pl.Series) -> pl.Series:
-    cells = cells.rle().struct.field("value") if _in_runs(cells) else cells
-    return cells.to_frame().lazy().unique(maintain_order=True).collect(engine="streaming").to_series().alias("label")
-
-
-def _coded(cells: pl.Series, kind: pl.Enum) -> pl.Series:
-    """The position of each cell in `kind`, or null."""
-    position = pl.first().cast(kind, strict=False).to_physical().cast(pl.Int32)
-    return cells.to_frame().lazy().select(position).collect(engine="streaming").to_series()
+def _looked_up(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
+    if known.is_empty():
+        known = cells.to_frame().lazy().unique(maintain_order=True).collect(engine="streaming").to_series()
+        if len(known) == len(cells):
+            return known, np.arange(len(known), dtype=np.int32)
+    index = known.to_frame().with_columns(code=pl.int_range(len(known), dtype=pl.Int32))
+    joined = cells.to_frame().lazy().join(index.lazy(), on="label", how="left", maintain_order="left")
+    found = joined.select("code").collect(engine="streaming").to_series()
+    if not found.has_nulls():
+        return known, to_array(found)
+    fresh, later = _looked_up(cells.filter(found.is_null()), known.clear())  # such as terminal states
+    codes = to_array(found.fill_null(0)).copy()
+    codes[found.is_null().to_numpy()] = len(known) + later
+    return pl.concat([known, fresh]), codes
 
 
 def _numbered(columns: list[pl.Series], noun: str) -> tuple[Labels, list[Ints]] | None:

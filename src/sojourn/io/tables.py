@@ -56,7 +56,7 @@ class Table:
 
     def matrix(self, columns: list[str]) -> Array:
         """Many columns at once, exactly, with empty cells as 0."""
-        if len(set(self.frame[columns].dtypes)) == 1:
+        if set(self.frame[columns].dtypes) == {pl.String}:
             with contextlib.suppress(ModelError):  # which is raised again below, naming its column
                 cells = pl.concat(self.frame[columns].rechunk().get_columns(), rechunk=True)
                 return to_numbers(cells, blank=0, exact=True, mark=lambda: self._mark).reshape(len(columns), -1).T
@@ -75,7 +75,9 @@ class Table:
     def _mark(self) -> str | None:
         """The mark that the first rows show, or else the usual one for the kind of file, unless a comma puts that
         in doubt. A workbook's stored numbers have points, even beside text with commas."""
-        texts = pl.concat([pl.Series([], dtype=pl.String), *self.frame.head(HEAD_ROWS)[:, :100].select(pl.selectors.string())])
+        texts = pl.concat(
+            [pl.Series([], dtype=pl.String), *self.frame.head(HEAD_ROWS)[:, :100].select(pl.selectors.string())]
+        )
         marks = decimal_marks(texts)
         if marks == {","}:
             return "," if self._typed else ".,"
@@ -116,13 +118,13 @@ def _never(name: str) -> bool:
 
 def open_table(
     path: PathLike, recognise: Recogniser | None = None, numeric: Callable[[str], bool] | None = None,
-    labels: Callable[[str], bool] | None = None,
+    labels: Callable[[str], bool] | None = None, matrix: bool = False,
 ) -> Table:  # fmt: skip
     """Read a table. Its content tells the container, so `-` and any name will do.
 
-    Three hints are optional. `recognise(cells)` says whether a row is the header. The others let a long CSV file
+    The hints are optional. `recognise(cells)` says whether a row is the header. The others let a long CSV file
     skip the text: a column for whose name `numeric` holds may come as floats, and one for which `labels` holds as
-    integers, provided that each prints just as it was typed.
+    integers, provided that each prints just as it was typed. With `matrix`, so may the numbers of a square matrix.
     """
     source, suffix = Source.of(path), Path(path).suffix.lower()
     name, opening = source.name, source.start(8)
@@ -134,7 +136,7 @@ def open_table(
         return Table(name, read_workbook(source.start(source.size), name, recognise))
     if opening.startswith(b"PAR1\x15") or suffix == ".parquet":
         return Table(name, _read_parquet(source))
-    return Table(name, read_delimited(source, Hints(recognise, numeric or _never, labels or _never)))
+    return Table(name, read_delimited(source, Hints(recognise, numeric or _never, labels or _never, matrix)))
 
 
 def read_table(path: PathLike) -> pl.DataFrame:
