@@ -191,6 +191,7 @@ GAINING = [("hall", "idle", "hall", 1, 1), ("hall", "try", "out", 1, 0)]
         ({"source": Script(), "gamma": 1, "start": 0}, "Leave out start="),
         ({"source": Script([9]), "gamma": 1}, "observes 9"),
         ({"source": Script([0, (1, math.nan)]), "gamma": 1}, "paid nan"),
+        ({"source": gym.make_vec("FrozenLake-v1", 2), "gamma": 1}, "a vector of"),
         ({"source": gym.make("CartPole-v1"), "gamma": 1}, "is a Box"),
     ],
 )

@@ -223,6 +223,17 @@ def test_the_return_of_a_given_path(repeated):
         path_return(sj.MDP([[[1], [1]]], [[1, 2]]), [0, 0])
 
 
+def test_a_policy_may_change_with_time(repeated):
+    plan = sj.solve_horizon(repeated, 4)
+    episodes = sj.simulate(repeated, 0, episodes=5000, policy=plan, seed=0)
+    assert episodes.returns.mean() == pytest.approx(plan[0], abs=0.15) and plan.policy[0] != plan.policy[3]
+    for episode in episodes[:100]:
+        assert episode.actions == [plan.policy[step][state] for step, state in enumerate(episode.states[:-1])]
+        assert episode.ended or len(episode) == 4
+    with pytest.raises(sj.ModelError, match="4 of the 5 steps"):
+        sj.simulate(repeated, 0, 5, policy=plan.policy)
+
+
 def test_a_pomdp_is_handed_over():
     assert sj.simulate(sj.examples.tiger(), steps=2, policy="listen", seed=0)[0].actions == ["listen"] * 2
 

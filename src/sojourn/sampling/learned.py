@@ -138,7 +138,7 @@ class Learned(LabelledVector):
         return self._tables.to_polars()
 
     def summary(self) -> str:
-        text = f"Learned by {self.method} in {self.steps:,} steps"
+        text = f"Learned by {self.method} in {self.steps:,} step{'s' * (self.steps != 1)}"
         if len(self._missed):
             text += f"; never visited: {listing(self.states.take(self._missed[:6]), len(self._missed))}"
         return text

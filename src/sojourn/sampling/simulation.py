@@ -21,6 +21,7 @@ from sojourn.sampling.effort import read_count
 from sojourn.sampling.endings import reachable, require_ending, terminal
 from sojourn.sampling.episodes import Episode, Episodes, discounted_sums
 from sojourn.sampling.outcomes import Outcomes
+from sojourn.sampling.plans import follow_plan, read_plan
 from sojourn.sampling.streams import Streams
 
 MOST_STEPS = 1_000_000_000  # kept by one call: 4 GB of states
@@ -32,8 +33,8 @@ def simulate(
     """Sample `Episodes` that run to a terminal state, or for `steps` steps if that comes first.
 
     `start` is a state or weights over states; by default the model's own. An MDP needs a `policy`, in any form that
-    `induce` takes. Without `steps`, a start from which an episode might never end is refused. One `seed` gives one
-    result, on any number of threads.
+    `induce` takes or from `solve_horizon`. Without `steps`, a start from which an episode might never end is refused.
+    One `seed` gives one result, on any number of threads.
 
     >>> simulate(sj.examples.student_mdp(), "Class 2", policy={"Facebook": "quit", "Class 1": "study",
     ...                                                        "Class 2": "study", "Class 3": "study"})
@@ -43,11 +44,15 @@ def simulate(
         from sojourn.sampling.beliefs import simulate_pomdp
 
         return simulate_pomdp(model, start, steps, episodes, policy, seed)
-    choices, chain = walks.follow(require_model(model), policy)
     steps = None if steps is None else read_count(steps, "steps", 0, 2**62)
     streams = Streams(seed)
     keys = streams.keys(read_count(episodes, "episodes", 1, walks.MOST_EPISODES))
-    first, origins = walks.first_states(model, start, keys)
+    first, origins = walks.first_states(require_model(model), start, keys)
+    if planned := read_plan(policy, steps):
+        if planned[1] * len(keys) > MOST_STEPS:
+            raise _too_many()
+        return follow_plan(model, *planned, streams, keys, first)
+    choices, chain = walks.follow(model, policy)
     if steps is None:
         remedy = "Give steps=, or declare where the process ends with terminal=."
         require_ending(Graph(chain), terminal(model), reachable(chain, origins), model.states, remedy)
@@ -57,22 +62,25 @@ def simulate(
     return Episodes(model, choices, chain, streams, bounds, indices, entries)
 
 
-def _lengths(model: Model, chain: Rows, keys: Array, first: Ints, steps: int | None) -> Ints:
-    """The steps that each episode will take. Walking twice is cheaper than growing the record as it goes."""
-    too_many = ModelError(
+def _too_many() -> ModelError:
+    return ModelError(
         f"These episodes take more than {MOST_STEPS:,} steps, which is the most that are kept. Ask for fewer steps or "
         "episodes, or use monte_carlo, which keeps only the returns."
     )
+
+
+def _lengths(model: Model, chain: Rows, keys: Array, first: Ints, steps: int | None) -> Ints:
+    """The steps that each episode will take. Walking twice is cheaper than growing the record as it goes."""
     if steps is not None and not len(model.terminal_positions):
         if steps * len(keys) > MOST_STEPS:
-            raise too_many
+            raise _too_many()
         return np.full(len(keys), steps)
     limit = None if steps is None else min(steps, MOST_STEPS + 1)
     try:
         ends = terminal(model)
         return walks.measure(Outcomes.of_rows(chain), keys, first, ends, limit, most=MOST_STEPS).lengths
     except walks.TooLong as passed:
-        raise too_many if passed.state is None else passed.refusal(model, "Give steps= to cut it off.") from None
+        raise _too_many() if passed.state is None else passed.refusal(model, "Give steps= to cut it off.") from None
 
 
 def path_return(

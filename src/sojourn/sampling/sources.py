@@ -103,6 +103,8 @@ class LiveSource:
     """Episodes played in a Gymnasium environment, whose `action_mask`, if it gives one, is obeyed."""
 
     def __init__(self, env: Any, streams: Streams) -> None:
+        if hasattr(env, "single_action_space"):
+            raise ModelError("This is a vector of environments. Give a single one, from gymnasium.make.")
         self._env = env
         self._seed: int | None = streams.seed
         self._keys = streams.keys(2)
