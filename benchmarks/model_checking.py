@@ -1,21 +1,25 @@
 """`hitting` and the DRN reader beside Storm, on the protocol models that ship with stormpy.
 
     python benchmarks/model_checking.py [--read] [--folder DIR] [NAME ...]
+    python benchmarks/model_checking.py --large 1000000
 
 Storm builds each model and exports it; `--folder` keeps the files for the next run. Both tools then answer for every
 state: Storm in sound mode at its default relative 1e-6, sojourn at its default 1e-8. Times are the best of three.
 """
 
 import argparse
+import math
 import re
 import statistics
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import stormpy
 import stormpy.examples
+from scipy import sparse
 
 import sojourn as sj
 
@@ -99,12 +103,53 @@ def race_readers(name, path):
     yield storm / ours
 
 
+def moves(columns, p):
+    """A sparse row for each row of `columns`."""
+    height, width = columns.shape
+    data = np.broadcast_to(p, columns.shape).ravel()
+    return sparse.csr_array((data, columns.ravel(), np.arange(height + 1) * width), (height, columns.max() + 1))
+
+
+def large_models(n):
+    """(name, model, target) for chains that mix fast and slowly, and for MDPs of each kind."""
+    rng, states, side = np.random.default_rng(0), np.arange(n)[:, None], math.isqrt(n)
+    yield "random chain", sj.MarkovChain(moves(rng.integers(n, size=(n, 5)), 0.2)), 0
+    line = np.clip(states + np.array([-1, 0, 1]), 0, n - 1)
+    yield "queue", sj.MarkovChain(moves(line, [0.35, 0.3, 0.35])), 0
+    x, y = np.divmod(states[: side * side], side)
+    near = np.clip(x + np.array([1, -1, 0, 0]), 0, side - 1) * side + np.clip(y + np.array([0, 0, 1, -1]), 0, side - 1)
+    yield "walk on a grid", sj.MarkovChain(moves(near, 0.25)), 0
+    P = moves(np.repeat(line, 2, axis=0), np.tile([[0.3, 0.2, 0.5], [0.5, 0.2, 0.3]], (n, 1)))
+    yield "controlled queue", sj.MDP.from_pairs(P, np.ones(2 * n), 2 * np.arange(n + 1), sense="min"), 0
+    P = moves(rng.integers(n, size=(3 * n, 3)), 1 / 3)
+    yield "random MDP", sj.MDP.from_pairs(P, np.ones(3 * n), 3 * np.arange(n + 1), sense="min"), np.arange(100)
+
+
+def time_large(n):
+    """Expected steps to the target, and the peak of the memory that NumPy allocates meanwhile."""
+    for name, model, target in large_models(n):
+        tracemalloc.start()
+        seconds, steps = timed(ask, model, target, None, "steps", repeats=1)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        matrix = sum(array.nbytes for array in (model.rows.p, model.rows.indices, model.rows.indptr, model.rows.r))
+        bound = steps.error_bound / steps.values.max()
+        print(
+            f"{name:18}{seconds:7.2f} s{peak / 1e6:7.0f} MB, matrix {matrix / 1e6:.0f} MB, bound {bound:.0e}",
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(MODELS))
     parser.add_argument("--read", action="store_true", help="time the DRN readers instead of the queries")
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--large", type=int, metavar="STATES", help="time generated models of this size instead")
     options = parser.parse_args()
+    if options.large:
+        time_large(options.large)
+        return
     race = race_readers if options.read else race_queries
     with tempfile.TemporaryDirectory() as scratch:
         paths = {name: export(name, options.folder or Path(scratch)) for name in options.names}

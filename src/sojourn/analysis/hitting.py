@@ -100,7 +100,7 @@ class Hitting:
             return HittingValues(self.model, values, "probability", 0.0, self._plain_policy)
         part = excerpt(rows.with_rewards(np.zeros(rows.n_pairs)), open_, pairs, prized=sure)
         answer = self._optimise(part, lambda nodes: np.flatnonzero(open_)[nodes])
-        values[open_] = np.clip(answer.values[:-2], 0, 1)
+        values[np.flatnonzero(open_)] = np.clip(answer.values[:-2], 0, 1)
         return self._result(values, "probability", answer, open_, pairs)
 
     @cached_property

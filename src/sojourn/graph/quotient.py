@@ -74,21 +74,25 @@ def excerpt(rows: Rows, states: Mask, pairs: Mask, prized: Mask | None = None) -
     through one more, which pays 1.
     """
     kind, count = rows.indices.dtype, int(np.count_nonzero(states))
-    prizes = np.array([0] if prized is None else [1, 0], dtype=rows.r.dtype)
+    prizes = np.array([0.0] if prized is None else [1.0, 0.0])
     added, end = len(prizes), count + len(prizes) - 1
     node = np.full(rows.n_states, end, dtype=kind)
     if prized is not None:
         node -= prized
-    node[states] = np.arange(count, dtype=kind)
-    offsets, indptr, indices = (np.empty(size + 3, dtype=kind) for size in (count, rows.n_pairs, rows.n_entries))
-    entries, copy = np.zeros(rows.n_entries, dtype=bool), traversal.copy_pairs.sized(rows.n_entries)
-    n_pairs, n_entries = copy(*rows.pattern, pairs, *map(unsigned, (node, offsets, indptr, indices)), entries)
-    offsets, indptr, indices = offsets[: end + 2], indptr[: n_pairs + added + 1], indices[: n_entries + added]
-    more = np.arange(1, added + 1)
-    offsets[-added:], indptr[-added:], indices[-added:] = n_pairs + more, n_entries + more, end
-    p = np.concatenate([rows.p[entries], [1] * added])
+    node[np.flatnonzero(states)] = np.arange(count, dtype=kind)
+    n_pairs = int(np.count_nonzero(pairs))
+    offsets, indptr, indices = (np.empty(size + added + 1, dtype=kind) for size in (count, n_pairs, rows.n_entries))
+    p, r, copy = np.empty(len(indices)), np.empty(n_pairs + added), traversal.copy_pairs.sized(rows.n_entries)
+    _, n_entries = copy(*rows.pattern, rows.p, rows.r, pairs, *map(unsigned, (node, offsets, indptr, indices)), p, r)
+    indices, p, more = indices[: n_entries + added], p[: n_entries + added], np.arange(1, added + 1)
+    offsets[-added:], indptr[-added:] = n_pairs + more, n_entries + more
+    indices[-added:], p[-added:], r[-added:] = end, 1, prizes
+
+    def per_entry(values: Array, last: Array) -> Array:
+        return np.concatenate([values[np.repeat(pairs, np.diff(rows.indptr))], last])
+
     return replace(
-        rows, offsets=offsets, indptr=indptr, indices=indices, p=p, r=np.concatenate([rows.r[pairs], prizes]),
-        given=p if rows.given is rows.p else np.concatenate([rows.given[entries], [1] * added]),
-        rewards=None if rows.rewards is None else np.concatenate([rows.rewards[entries], prizes]), ordered=False,
+        rows, offsets=offsets, indptr=indptr, indices=indices, p=p, r=r, ordered=False,
+        given=p if rows.given is rows.p else per_entry(rows.given, p[-added:]),
+        rewards=None if rows.rewards is None else per_entry(rows.rewards, prizes),
     )  # fmt: skip

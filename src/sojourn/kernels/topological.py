@@ -200,7 +200,7 @@ def _eliminate(
             for cell in range(cells[earlier], cells[earlier + 1]):
                 queued, used = _enter(columns[cell], weight * weights[cell], at, room, queued, used)
             roundings += 5
-            credit -= cells[earlier + 1] - cells[earlier] + 2
+            credit -= int(cells[earlier + 1] - cells[earlier]) + 2
         pivot, lost = leak, 0.0
         for cell in range(cells[at], used):  # Kahan's sum, or a long row would cost its length in every later step
             term = row[columns[cell]] - lost
@@ -211,7 +211,7 @@ def _eliminate(
             return ENDLESS, 0.0
         table[at, _LEAK], table[at, _VALUE], table[at, _SIZE] = leak / pivot, value / pivot, size / pivot
         table[at, _INHERITED], table[at, _STEPS], cells[at + 1] = inherited / pivot, steps / pivot, used
-        roundings += used - cells[at] + 5
+        roundings += used - int(cells[at]) + 5
     spare[0] += min(credit, 0.0)
     return SOLVED, 2.0 * roundings
 
@@ -303,7 +303,7 @@ def _largest_inherited(part: Part, moves: Moves, error: Floats) -> float:
 @inline
 def _solve_component(
     part: Part, moves: Moves, r: Floats, roundoff: float, slack: float, wobble: float, v: Floats, error: Floats,
-    policy: Ints, room: Room, charges: Floats, rival: Ints, below: Floats,
+    policy: Ints, room: Room, charges: Floats, rival: Ints, below: Floats, resumed: bool,
 ) -> int:  # fmt: skip
     """Policy iteration, first on the rewards and then on the errors.
 
@@ -315,21 +315,26 @@ def _solve_component(
     decides = False
     for at in range(first, last):
         state = order[at]
-        place[state], policy[state] = at + 1, offsets[state]
+        place[state], policy[state] = at + 1, policy[state] if resumed else offsets[state]
         decides |= offsets[state + 1] - offsets[state] > 1
-    if decides and not _way_out(part, moves, charges, _rate_exits(part, moves, r, v, charges), policy, room[1]):
-        return UNSETTLED
-    paid, x, chosen, margin, scale, limit = r, v, policy, 0.0, 0.0, np.inf
+    if decides and not resumed:
+        bar = _rate_exits(part, moves, r, v, charges)
+        if not _way_out(part, moves, charges, bar, policy, room[1]):
+            return UNSETTLED
+    for at in range(first, last):
+        for pair in range(offsets[order[at]], offsets[order[at] + 1]):
+            charges[pair] = r[pair]
+    x, chosen, margin, scale, limit = v, policy, 0.0, 0.0, np.inf
     for run in range(4):
         switched, most, roundings, largest = True, np.inf, 0.0, 0.0
         for iteration in range(_IMPROVEMENTS):
-            status, roundings = _eliminate(part, moves, paid, x, error, chosen, room)
+            status, roundings = _eliminate(part, moves, charges, x, error, chosen, room)
             largest = _substitute(part, x, room) if status == SOLVED else np.inf
             if not largest < limit:
                 return CROWDED if status == CROWDED else TIED if run else UNSETTLED if decides else ENDLESS
             switched = False
             if decides:
-                switched, most = _improve(part, iteration & 1, moves, paid, roundoff, x, chosen)
+                switched, most = _improve(part, iteration & 1, moves, charges, roundoff, x, chosen)
             if not switched:
                 break
         if switched:
@@ -353,7 +358,7 @@ def _solve_component(
             return SOLVED
         else:
             scale = max(10.0 * scale, largest)
-        paid, x, chosen, margin = charges, error, rival, 100.0 * roundoff * scale + _TINY
+        x, chosen, margin = error, rival, 100.0 * roundoff * scale + _TINY
         _charge(part, moves, r, roundoff, slack, margin, v, charges)
     return TIED
 
@@ -362,9 +367,12 @@ def _solve_component(
 def settle(
     component: int, count: int, starts: Ints, order: Ints, moves: Moves, r: Floats, roundoff: float, slack: float,
     v: Floats, error: Floats, policy: Ints, wobble: float, place: Ints, room: Room, charges: Floats, rival: Ints,
-    below: Floats,
+    below: Floats, resumed: int,
 ) -> tuple[int, int]:  # fmt: skip
-    """Solve the components from `component` on, until one fails. Returns its number, or `count`, and a status."""
+    """Solve the components from `component` on, until one fails. Returns its number, or `count`, and a status.
+
+    Component `resumed` starts from the policy that it has.
+    """
     while component < count:
         first, last = np.int64(starts[component]), np.int64(starts[component + 1])
         if last - first == 1:
@@ -372,8 +380,9 @@ def settle(
         else:
             part = order, place, first, last
             status = _solve_component(
-                part, moves, r, roundoff, slack, wobble, v, error, policy, room, charges, rival, below
-            )
+                part, moves, r, roundoff, slack, wobble, v, error, policy, room, charges, rival, below,
+                component == resumed,
+            )  # fmt: skip
         if status != SOLVED:
             return component, status
         component += 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sojourn.kernels.arrays import Ints, Mask
+from sojourn.kernels.arrays import Floats, Ints, Mask
 from sojourn.kernels.jit import kernel
 
 
@@ -46,14 +46,14 @@ def spread_back(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, distanc
 def prune(starts: Ints, sources: Ints, owner: Ints, allowed: Mask, choices: Ints) -> None:
     """Forbid every pair that may lead to a state with no `choices` left, and go on from those that this empties."""
     queue = np.empty(len(choices), dtype=owner.dtype)
-    tail = 0
+    head = tail = 0
     for state in range(len(choices)):
         if choices[state] == 0:
             queue[tail] = state
             tail += 1
-    while tail:
-        tail -= 1
-        lost = queue[tail]
+    while head < tail:
+        lost = queue[head]
+        head += 1
         for k in range(starts[lost], starts[lost + 1]):
             pair = sources[k]
             if allowed[pair]:
@@ -140,20 +140,21 @@ def list_owners(offsets: Ints, owner: Ints) -> None:
 
 @kernel
 def copy_pairs(
-    offsets: Ints, indptr: Ints, indices: Ints, kept: Mask, node: Ints, new_offsets: Ints, new_indptr: Ints,
-    new_indices: Ints, entries: Mask,
+    offsets: Ints, indptr: Ints, indices: Ints, p: Floats, r: Floats, kept: Mask, node: Ints, new_offsets: Ints,
+    new_indptr: Ints, new_indices: Ints, new_p: Floats, new_r: Floats,
 ) -> tuple[int, int]:  # fmt: skip
-    """The pattern of the kept pairs, leading to each successor's `node`. Returns how many pairs and entries it has.
+    """Copy the kept pairs, leading to each successor's `node`, and count them and their entries.
 
-    States that keep no pair drop out. `entries` arrives cleared, and ends flagging those that were copied.
+    States that keep no pair drop out.
     """
     states = pairs = copied = new_offsets[0] = new_indptr[0] = 0
     for state in range(len(node)):
         for pair in range(offsets[state], offsets[state + 1]):
             if kept[pair]:
                 for k in range(indptr[pair], indptr[pair + 1]):
-                    new_indices[copied], entries[k] = node[indices[k]], True
+                    new_indices[copied], new_p[copied] = node[indices[k]], p[k]
                     copied += 1
+                new_r[pairs] = r[pair]
                 pairs += 1
                 new_indptr[pairs] = copied
         if pairs > new_offsets[states]:

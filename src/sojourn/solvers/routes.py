@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sojourn.backends.choice import is_small
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import segment_sums, starts_of
 from sojourn.kernels.jit import SMALL
@@ -17,7 +18,6 @@ from sojourn.solvers.arithmetic import Arithmetic, Floating, Undecided
 from sojourn.solvers.plateaus import across_plateaus
 from sojourn.solvers.topological import PASSES, Outcome, eliminate
 
-_SMALL_STATES = 2000
 _STICKY = 1e-6  # a loop that is left more rarely than this is taken out before iterating
 _ENDLESS = (
     "The expected number of steps to the end, or the reward until then, overflows float64, whose largest number is "
@@ -75,8 +75,7 @@ class Routes:
         """Not where it would be slow to interpret and nothing else needs compiling, nor in place of a chosen device."""
         if PASSES * rows.n_entries <= SMALL:
             return self._device in ("auto", "numpy", "cpu")
-        large = rows.n_entries > SMALL or rows.n_states > _SMALL_STATES
-        return self._device == "cpu" or (self._device == "auto" and large)
+        return self._device == "cpu" or (self._device == "auto" and not is_small(rows))
 
     def _iterated(self, rows: Rows, target: Target) -> Answer:
         jumps = _jumps(rows) if rows.p.min() < _STICKY and _one_signed(rows) else None
