@@ -203,7 +203,7 @@ class Account:
 
     def _add(self, step: int, weight: float, people: Floats, rate: _Rate) -> None:
         self.paid[step] += weight * (people @ rate.mean)
-        self._size += weight * (people @ rate.size)
+        self._size += weight * float(people @ rate.size)
         self._largest = max(self._largest, rate.size.max() * max(weight, 1.0))
 
     def total(self) -> float:

@@ -24,7 +24,7 @@ from sojourn.solvers.weak_links import quickened
 _FIRST_LEAK = 1e-5  # 1 - gamma
 _LEAST_LEAK = 2.0**-50
 _FRAGILE_LEAK = 1e-10  # below this, an iterative evaluation may fail, and gets only so many tries:
-_PATIENCE = 12
+_PATIENCE = 5
 _SHRINK = 1e-3  # what a round should leave of the width
 _ROUNDS = 120
 _LEAPS = 12
@@ -199,17 +199,17 @@ class Settler:
         middle = groups.least(now.most) / 2 + groups.greatest(now.most) / 2
         shift = middle[0] if groups.count == 1 else backend.upload(middle[groups.of_state][self.rows.pair_states()])
         search = Search(backend.with_rewards(now.advantages - shift))
-        record, record_at = math.inf, 0
-        while search.iterations - record_at < (_PATIENCE if self._leak < _FRAGILE_LEAK else math.inf):
-            if search.gap < 0.7 * record:
-                record, record_at = search.gap, search.iterations
-            left = 0.3 * self._leak * (search.extremes[1] - search.extremes[0])  # by the discount, however well solved
-            goal = max(wanted / 5, min(left, _SHRINK * width) if search.iterations > 1 else _SHRINK * width)
+        failures = 0
+        while not self._lost:
+            gap, span = search.gap, search.extremes[1] - search.extremes[0]
+            left = 0.3 * self._leak * span if search.iterations > 1 else math.inf  # by the discount, however well solved
+            goal = max(wanted / 5, min(left, _SHRINK * width))
             self._progress.show(f"Solving: iteration {self.iterations + search.iterations}, gain within {width:.1e}")
-            if (search.gap <= goal and search.iterations > 1) or not search.advance(0.9 * goal):
+            if (gap <= goal and search.iterations > 1) or not search.advance(0.9 * goal):
                 break
-        else:
-            self._lost = not search.gap < width / 4
+            # An evaluation that fails amounts to one sweep, which moves the values by about the gap.
+            failures += abs(search.extremes[1] - search.extremes[0] - span) < 100 * gap and search.gap > 0.7 * gap
+            self._lost = self._leak < _FRAGILE_LEAK and failures > _PATIENCE and search.gap > width / 4
         if backend.small:
             search.polish()
         self.iterations += search.iterations
