@@ -36,6 +36,7 @@ from .plots.page import report as report
 from .sampling.environment import to_gymnasium as to_gymnasium
 from .sampling.learning import learn as learn
 from .sampling.monte_carlo import monte_carlo as monte_carlo
+from .sampling.simulation import path_return as path_return
 from .sampling.simulation import simulate as simulate
 from .solvers.average import solve_average as solve_average
 from .solvers.horizon import solve_horizon as solve_horizon

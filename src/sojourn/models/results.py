@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from sojourn.errors import ModelError, SojournError
+from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, frozen
 from sojourn.models.labels import Labels, plain
 from sojourn.models.matrices import is_sparse
+from sojourn.models.optional import import_optional
 
 DENSE_LIMIT = 250_000_000  # cells in a dense result: 2 GB
 _SHOWN = 20
@@ -80,11 +81,7 @@ def pandas_index(labels: Labels) -> Any:
 
 
 def import_pandas() -> Any:
-    try:
-        import pandas
-    except ImportError:
-        raise SojournError("to_pandas needs pandas. Install it with: pip install pandas") from None
-    return pandas
+    return import_optional("pandas", "to_pandas")
 
 
 class _ArrayLike(NDArrayOperatorsMixin):
