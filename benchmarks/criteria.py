@@ -20,7 +20,7 @@ from workloads import Workload, assemble
 import sojourn as sj
 
 STEPS = 100
-PEER_SECONDS = 5.0  # after which Storm is stopped
+PEER_SECONDS = 3.0  # after which Storm is stopped
 
 
 def service(n: int, seed: int = 0) -> Workload:

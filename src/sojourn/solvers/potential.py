@@ -23,8 +23,8 @@ from sojourn.solvers.weak_links import quickened
 
 _FIRST_LEAK = 1e-5  # 1 - gamma
 _LEAST_LEAK = 2.0**-50
-_FRAGILE_LEAK = 1e-10  # below this, an iterative evaluation may fail, and gets only so many tries:
-_PATIENCE = 5
+_PATIENCE = 3  # evaluations in a row that may fail, as iterative ones can when the leak is small
+_SETBACKS = 4  # rounds that may end so and gain nothing
 _SHRINK = 1e-3  # what a round should leave of the width
 _ROUNDS = 120
 _LEAPS = 12
@@ -102,7 +102,7 @@ class Settler:
         self.rows, self.groups, self.width = rows, groups, width
         self._device, self._progress = device, progress
         self._leak, self._leaps = _FIRST_LEAK, leaps
-        self._lost = False  # whether a search has failed outright
+        self._failed = False  # whether the last round's evaluations did
         self._favoured: Vector | None = None
         self._discounted: Backend | None = None
         self.backend = open_backend(rows, 1.0, device)
@@ -114,9 +114,9 @@ class Settler:
         plain = (backend.r, 0.0) if not self.rows.wobble else backend.advantages(backend.zeros(), backend.zeros())
         now = best = self._measure(backend.zeros(), backend.zeros(), *plain, 0.0)
         width, wanted = self._unsettled(now)
-        narrowest, idle, leaps = math.inf, 0, 0
+        narrowest, idle, leaps, setbacks = math.inf, 0, 0, 0
         for _ in range(_ROUNDS):
-            if not 0 < width < math.inf or idle > 1 or self._lost:
+            if not 0 < width < math.inf or idle > 1 or setbacks > _SETBACKS:
                 break
             narrowest, before = min(narrowest, width), width
             now = self._moved(now, self._correction(now, width, wanted), wanted)
@@ -124,7 +124,11 @@ class Settler:
             best = now if width < narrowest else best
             idle = idle + 1 if self._leak == _LEAST_LEAK and not width < 0.7 * narrowest else 0
             stalled = 0.5 * before < width < math.inf
-            if width <= 10 * _SHRINK * before or (leaps and not stalled):
+            if self._failed:
+                setbacks += 1 if stalled or not setbacks else 0
+                self._set_leak(min(30 * self._leak, _FIRST_LEAK))
+                continue
+            if width <= 10 * _SHRINK * before or ((leaps or setbacks) and not stalled):
                 continue
             if stalled and leaps < self._leaps and (leap := self._leap(now, width)) is not None:
                 now, leaps = self._moved(now, leap, wanted), leaps + 1
@@ -199,17 +203,19 @@ class Settler:
         middle = groups.least(now.most) / 2 + groups.greatest(now.most) / 2
         shift = middle[0] if groups.count == 1 else backend.upload(middle[groups.of_state][self.rows.pair_states()])
         search = Search(backend.with_rewards(now.advantages - shift))
-        failures = 0
-        while not self._lost:
+        failures, roughest = 0, width * (0.05 if groups.count == 1 else _SHRINK)
+        while failures < _PATIENCE:
             gap, span = search.gap, search.extremes[1] - search.extremes[0]
-            left = 0.3 * self._leak * span if search.iterations > 1 else math.inf  # by the discount, however well solved
-            goal = max(wanted / 5, min(left, _SHRINK * width))
+            left = 0.3 * self._leak * span  # by the discount, however well it is solved
+            goal = max(wanted / 5, min(left, roughest) if search.iterations > 1 else _SHRINK * width)
             self._progress.show(f"Solving: iteration {self.iterations + search.iterations}, gain within {width:.1e}")
             if (gap <= goal and search.iterations > 1) or not search.advance(0.9 * goal):
                 break
-            # An evaluation that fails amounts to one sweep, which moves the values by about the gap.
-            failures += abs(search.extremes[1] - search.extremes[0] - span) < 100 * gap and search.gap > 0.7 * gap
-            self._lost = self._leak < _FRAGILE_LEAK and failures > _PATIENCE and search.gap > width / 4
+            # An evaluation that fails amounts to one sweep, which leaves the gap and moves the values by about as much.
+            moved = abs(search.extremes[1] - search.extremes[0] - span)
+            failed = self._leak < _FIRST_LEAK and moved < 100 * gap and 0.9 * gap < search.gap < 1.1 * gap
+            failures = failures + 1 if failed else 0
+        self._failed = failures == _PATIENCE
         if backend.small:
             search.polish()
         self.iterations += search.iterations
