@@ -94,16 +94,16 @@ def coverage() -> None:
 
 
 def convergence() -> None:
-    print("Seeds of 20 on which default Q-learning finds a policy that is optimal from the start")
+    print("Seeds on which default Q-learning finds a policy that is optimal from the start")
     for name, gamma, steps in [("FrozenLake-v1", 0.99, 200_000), ("CliffWalking-v1", 1, 50_000)]:
         env = gymnasium.make(name)
         model = sj.MDP.from_gymnasium(env, gamma)
         start = int(model.start.argmax())
         best = sj.solve(model)[start]
-        for kind, source in {"model": model, "live": env}.items():
-            policies = (sj.learn(source, "q_learning", steps, seed, gamma=gamma).policy for seed in range(20))
+        for kind, source, seeds in [("model", model, 20), ("live", env, 5)]:
+            policies = (sj.learn(source, "q_learning", steps, seed, gamma=gamma).policy for seed in range(seeds))
             optimal = sum(sj.evaluate(model, policy)[start] > best - 1e-6 for policy in policies)
-            print(f"{name:18}{kind:6}{steps:10,} steps{optimal:4}")
+            print(f"{name:18}{kind:6}{steps:10,} steps{optimal:4} of {seeds}")
 
 
 if __name__ == "__main__":
