@@ -6,6 +6,7 @@ python benchmarks/estimation.py [rows] [case ...]
 import sys
 import threading
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ CASES = {
     "by-date": {"by_time": True, "dates": True},
     "text-ids": {"text_ids": True},
     "long-ids": {"length": 10_000},
-    "100k-states": {"states": 100_000},
+    "100k-states": {"states": 100_000},  # with one value's interval
 }
 
 
@@ -71,18 +72,21 @@ def best_time(work, log, repeats=2):
 
 
 def added_memory(work, log):
-    """The peak of resident memory above what it was before, on Linux."""
+    """The peak rise in resident memory, on Linux; or in traced allocations, since memory freed late can hide a rise."""
 
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
 
     before = peak = resident()
+    tracemalloc.start()
     job = threading.Thread(target=work, args=(log,))
     job.start()
     while job.is_alive():
         peak = max(peak, resident())
         job.join(0.002)
-    return peak - before
+    traced = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return max(peak - before, traced)
 
 
 def column_bytes(log):
@@ -95,8 +99,6 @@ def main(rows=10_000_000, *cases):
     for case in cases or CASES:
         with_sojourn(make_log(300_000, **CASES[case] | {"states": min(CASES[case].get("states", 50), 5000)}))
         log = make_log(int(rows), **CASES[case])
-        if sys.platform == "linux":
-            time.sleep(1)  # lets the allocator return what building the log used
         memory = added_memory(with_sojourn, log) / column_bytes(log) if sys.platform == "linux" else float("nan")
         (ours, counted), (theirs, expected) = best_time(with_sojourn, log), best_time(with_polars, log)
         assert counted == expected

@@ -137,6 +137,11 @@ def test_the_order_of_states():
     assert np.asarray(sj.estimate(list("aaba"), states=["b", "a"]).counts).tolist() == [[0, 1], [1, 1]]
 
 
+def test_labels_that_look_alike_are_pointed_out():
+    fit = sj.estimate(["new", "NEW", "AA+", "AA-", "new.", "new"])
+    assert set(finding(fit, "similar_states").states) == {"new", "NEW", "new."}
+
+
 DATES = {
     "1 month": [
         pd.date_range("2023-12-01", periods=6, freq="MS"), pd.date_range("2023-12-01", periods=6, freq="ME"),

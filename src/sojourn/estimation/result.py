@@ -223,7 +223,7 @@ class Estimate(LabelledVector):
     @property
     def diagnostics(self) -> list[Finding]:
         """What to know before trusting the estimate. Empty if nothing was found."""
-        findings = [*self._findings, *diagnostics.size_findings(self._log)]
+        findings = [*self._findings, *diagnostics.label_findings(self.states), *diagnostics.size_findings(self._log)]
         return findings if self.gamma is None else findings + self._value_findings()
 
     def _value_findings(self) -> list[Finding]:
