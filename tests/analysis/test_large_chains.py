@@ -135,6 +135,13 @@ def test_leaks_too_small_to_show(rng, request, shape):
     np.testing.assert_allclose(sj.occupancy(chain, 0, gamma=1).values[:n], shares / rates.sum(), rtol=1e-9)
 
 
+def test_the_time_until_a_rare_end_is_exponential(rng):
+    P, shares = oracle.from_cycles(400, oracle.plane(20, rng))
+    P = sparse.block_array([[P, sparse.csr_array(([1e-17], ([5], [0])), shape=(400, 1))], [None, [[1]]]])
+    found = sj.return_variance(sj.MRP(P, [1] * 400 + [0], gamma=1))
+    assert abs(found.values[:400] - (1e-17 * shares[5]) ** -2).max() <= found.error_bound < 1e-6 * found[0]
+
+
 def test_a_wait_beyond_float64_is_refused():
     with pytest.raises(sj.AccuracyError, match="1e200 steps"):
         _ = sj.absorption(sj.MarkovChain(oracle.line(3000, 0.75), terminal=[0])).steps

@@ -16,11 +16,14 @@ from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Mask
 from sojourn.models.finite import Model
 from sojourn.models.results import LabelledVector
 from sojourn.models.rows import Rows
+from sojourn.solvers.answer import RELATIVE_TARGET
+from sojourn.solvers.balance import LOOSEST
 from sojourn.solvers.optimum import Problem, optimise
 from sojourn.solvers.passage import totals
 from sojourn.solvers.verbs import discount_of
 
 _ELIMINATED_STATES = 200  # beyond this, a discounted sum is quicker by iteration
+_REFUSED = 1e-4  # a bound beyond this share of the largest variance
 _MEAN_TARGET = 1e-14  # of the largest value: the variance rests on differences between values
 
 
@@ -55,19 +58,48 @@ def return_variance(mrp: Any, *, policy: Any = None) -> Variance:
     noisy = np.full(chain.n_states, model.reward_sd > 0)
     noisy[model.terminal_positions] = live[model.terminal_positions] = False
     with np.errstate(over="ignore", invalid="ignore"):
+        noise = noisy * np.float64(model.reward_sd) ** 2
         v, v_bound = _mean(chain, gamma, live)
         spread, doubt = _surprises(chain, gamma, v, v_bound)
-        spread += noisy * np.float64(model.reward_sd) ** 2
-    if not np.isfinite(spread + doubt).all():
-        raise ModelError("The variance overflows float64. Give the rewards in larger units.")
-    w, bound = _summed(chain, gamma * gamma, live, spread)
-    if gamma < 1:  # gamma^2 was rounded
-        doubt += 2 * UNIT_ROUNDOFF * (chain.expect(w) + bound)
-    missed, missed_bound = _summed(chain, gamma * gamma, live, doubt + 4 * UNIT_ROUNDOFF * spread)
+        w, bound = _squares(chain, gamma, live, spread + noise, doubt)
+        unseen = (RELATIVE_TARGET * abs(v).max()) ** 2  # a spread too small to show beside the mean
+        if bound > LOOSEST * w.max() + unseen:
+            w, bound = min((w, bound), _by_moments(chain, gamma, live, noise, v, v_bound), key=lambda found: found[1])
+    if not bound <= _REFUSED * w.max() + unseen:
+        raise AccuracyError(
+            f"A variance of up to {w.max():.2g} could be proven only to within {bound:.2g}: the horizon is so long "
+            "that rounding hides the differences between values. Give a lower gamma.",
+            bound,
+        )
     if (endless := noisy & ~live).any():
         w[Graph(chain).reaching(endless)] = math.inf
-    bound += (2 if gamma < 1 else 1.01) * (float(missed.max()) + missed_bound)
     return Variance(w, bound, LabelledVector(v, model.states, "mean", v_bound))
+
+
+def _squares(chain: Rows, gamma: float, live: Mask, pays: Floats, doubt: Floats) -> tuple[Floats, float]:
+    """The sum of `pays` under the discount gamma^2, where each may be off by its `doubt`."""
+    if not np.isfinite(pays + doubt).all():
+        raise ModelError("The variance overflows float64. Give the rewards in larger units.")
+    w, bound = _summed(chain, gamma * gamma, live, pays)
+    if gamma < 1:  # gamma^2 was rounded
+        doubt = doubt + UNIT_ROUNDOFF * (chain.expect(w) + bound)
+    missed, missed_bound = _summed(chain, gamma * gamma, live, doubt + 4 * UNIT_ROUNDOFF * pays)
+    return w, bound + (2 if gamma < 1 else 1.01) * (float(missed.max()) + missed_bound)
+
+
+def _by_moments(
+    chain: Rows, gamma: float, live: Mask, noise: Floats, v: Floats, v_bound: float
+) -> tuple[Floats, float]:
+    """The second moment less the squared mean. Where a rare end makes both huge, this is the more accurate way."""
+    rewards, there = chain.entry_rewards(), v[chain.indices]
+    terms = rewards * (rewards + 2 * gamma * there)
+    doubts = abs(rewards) * (2 * v_bound + 2 * chain.roundoff * (abs(rewards) + 2 * abs(there)))
+    pays, doubt = (np.add.reduceat(chain.p * each, chain.indptr[:-1]) for each in (terms, doubts))
+    gains, gain_bound = _squares(chain, gamma, live, np.maximum(pays, 0) + noise, doubt)
+    losses, loss_bound = _squares(chain, gamma, live, np.maximum(-pays, 0), 0 * doubt)
+    rounding = 4 * UNIT_ROUNDOFF * float((gains + losses + v * v).max())
+    bound = gain_bound + loss_bound + v_bound * (2 * float(abs(v).max()) + v_bound) + rounding
+    return np.maximum(gains - losses - v * v, 0), bound
 
 
 def _transient(model: Model) -> Mask:

@@ -98,11 +98,12 @@ def _verified(matrix: Floats, value: complex, vector: Array, residual: float, do
 def _symmetric_ends(matrix: Any, count: int) -> tuple[Floats, float]:
     """Eigenvalues from both ends of the spectrum, and a bound on their residuals."""
     from scipy.linalg import eigvalsh_tridiagonal
+    from scipy.sparse import diags_array
     from scipy.sparse.csgraph import reverse_cuthill_mckee
     from scipy.sparse.linalg import ArpackError, eigsh
 
     n = matrix.shape[0]
-    order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    order = reverse_cuthill_mckee(matrix - diags_array(matrix.diagonal()), symmetric_mode=True)
     band = matrix[order][:, order].tocoo()
     width = int(abs(band.row - band.col).max())
     if width == 1:
