@@ -31,9 +31,9 @@ LARGE = {family.__name__: family for family in (chains.random, chains.queue, cha
 
 
 def best(call: Callable[[Any], Any], prepare: Callable[[], Any] = lambda: None, budget: float = 0.15) -> float:
-    """The least time of as many calls as fit in the budget; at least two, unless one takes over a second."""
+    """The least time of as many calls as fit in the budget; at most 500, and two unless one takes over a second."""
     times: list[float] = []
-    while sum(times) < (budget if len(times) > 1 else 1.0):
+    while len(times) < 500 and sum(times) < (budget if len(times) > 1 else 1.0):
         subject, began = prepare(), time.perf_counter()
         call(subject)
         times.append(time.perf_counter() - began)
