@@ -205,6 +205,13 @@ def test_terminal_states():
     assert sj.estimate([list("abz"), list("ba")], terminal="z", ended=True).model.terminal == ["z", "(end)"]
 
 
+def test_unusual_number_types():
+    assert sj.estimate([[0, 1, 2]], terminal=np.int64(2)).model.terminal == [2]
+    wide = {"id": [2**100, 5, 2**100, 5], "time": [2, 1, 1, 2], "state": [1, 1, 2, 2]}
+    assert moves(sj.estimate(pl.DataFrame(wide, dict.fromkeys(wide, pl.Int128)))) == {(1, 2): 1, (2, 1): 1}
+    assert sj.estimate([0, 1, 0, 0], reward=[1e308, 1e308, -1e308]).model.r.tolist() == [0, 1e308]
+
+
 def test_wide_tables():
     wide = {"id": [7, 8, 9], "age": [1, 2, 3], "Q1": ["a", None, None], "Q2": ["b", "a", None], "Q3": [None, "a", None]}
     wide["Q4"] = ["a", None, None]
@@ -297,6 +304,7 @@ AB = {"id": ["u", "u", "u"], "time": [1, 2, 3], "state": list("aba")}
         ([{1}, {2}], {}, "hashable"),
         (5, {}, "Give a file name"),
         (None, {}, "either a log or counts"),
+        ([[362, 126], [136, 90]], {}, "for a matrix, give counts="),
         (np.eye(3), {}, "counts or sequences"),
         (None, {"counts": [[0.5, 0.5], [1, 0]]}, "whole numbers"),
         (None, {"counts": [[1, 2, 3], [4, 5, 6]]}, "counts has shape"),

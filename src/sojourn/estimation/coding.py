@@ -59,6 +59,9 @@ def numeric(column: Any) -> Array | None:
     """The column as an array, with NaN for nulls, if its type is one of numbers or flags."""
     library = library_of(column)
     if library == "polars" and column.dtype.is_numeric():
+        if column.dtype.is_integer() and "128" in str(column.dtype):  # which NumPy lacks
+            narrow = column.cast(int, strict=False)
+            return narrow.to_numpy() if narrow.null_count() == column.null_count() else None
         return (column.cast(float) if column.dtype.is_decimal() else column).to_numpy()
     if library == "pandas" and column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
@@ -115,8 +118,8 @@ def _from_polars(column: Any) -> Coded:
 
     if isinstance(column.dtype, pl.Enum):
         return Coded(column.dtype.categories.to_list(), positions(column.dtype.categories).to_numpy(), True)
-    if column.dtype.is_integer() and not column.has_nulls():
-        return _from_numpy(column.to_numpy())
+    if column.dtype.is_integer() and not column.has_nulls() and (whole := numeric(column)) is not None:
+        return _from_numpy(whole)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Null):
         return _from_objects([tuple(each) if isinstance(each, list) else each for each in column.to_list()])
     if column.dtype not in (pl.String, pl.Categorical):

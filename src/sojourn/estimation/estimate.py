@@ -68,7 +68,12 @@ def estimate(
         linked = link_counts(log if counts is None else counts, states, terminal, reward)
     else:
         linked = _link(log, roles, wide, states, terminal, read_step(step), gaps)
-    fitted, rows, findings = _usable_part(linked, dead_ends)
+    try:
+        fitted, rows, findings = _usable_part(linked, dead_ends)
+    except ModelError as error:
+        if isinstance(log, list) and all(isinstance(row, list) and len(row) == len(log) for row in log):
+            raise ModelError(f"{error} Each list was read as a sequence; for a matrix, give counts=.") from None
+        raise
     return Estimate(fitted, gamma, sense, level, rows, findings, str(linked.step) if linked.step else None)
 
 

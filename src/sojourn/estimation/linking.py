@@ -33,7 +33,7 @@ def find_label(labels: Labels, label: Any) -> int:
 
 
 def terminal_mask(states: Labels, terminal: Any) -> Mask:
-    one = (terminal in states and terminal != ()) or isinstance(terminal, str) or not isinstance(terminal, Iterable)
+    one = terminal in states or isinstance(terminal, str) or not isinstance(terminal, Iterable)
     mask = np.zeros(len(states), dtype=bool)
     try:
         mask[[find_label(states, label) for label in (() if terminal is None else [terminal] if one else terminal)]] = 1

@@ -51,8 +51,8 @@ class Tally:
         count, mass, squared = (np.bincount(group, each, size) for each in (self.count, self.mass, self.squared_mass))
         anchor = np.zeros(size)
         anchor[group] = self.reward
-        excess = np.bincount(group, self.mass / mass[group] * (self.reward - anchor[group]), size)
-        return Tally(count, mass, squared, anchor + excess)
+        half = np.bincount(group, self.mass / mass[group] * (self.reward / 2 - anchor[group] / 2), size)
+        return Tally(count, mass, squared, (anchor / 2 + half) * 2)  # in halves, no difference overflows
 
 
 @dataclass(frozen=True, eq=False)
