@@ -52,6 +52,7 @@ VARIANTS = {
     "reversed columns": reversed_columns,
     "percentages": lambda text: re.sub(r",0\.(\d\d)(\d?)", r",\1.\g<2>0%", text),
     "blanks for zero": lambda text: re.sub(r",0(?=[,\n])", ",", text),
+    "dashes for zero": lambda text: re.sub(r",0(?=[,\n])", ",-", text),
     "accountants' negatives": lambda text: re.sub(r"-([\d.]+)", r"($\1)", text),
     "one accent stored apart": lambda text: text.replace("é", "e\u0301", 1),
 }
@@ -260,6 +261,14 @@ def test_a_formula_gives_its_stored_result(tmp_path):
     assert sj.load(edited(path, stored, b"<f>1+1</f><v>2</v>")).r.tolist() == [2]
 
 
+@pytest.mark.parametrize(
+    ("columns", "rows", "message"), [(10**5, 1, "the limit is"), (10**4, 10**4, "nearly all empty")]
+)
+def test_a_sprawling_csv_is_refused(saved, columns, rows, message):
+    with pytest.raises(sj.ModelError, match=message):
+        sj.load(saved("state,next,p" + "," * columns + "\na,a,1" * rows + "\n"))
+
+
 def test_absurd_workbooks_are_refused(tmp_path):
     rows = [["state", "next", "p"], ["a", "a", 1]]
     with pytest.raises(sj.ModelError, match="unpacks to"):
@@ -276,6 +285,15 @@ def test_parquet_from_other_programs(tmp_path):
     frame.cast({"Action": pl.Categorical, "p": pl.Float32}).write_parquet(tmp_path / "m[1].parquet")
     model = sj.load(tmp_path / "m[1].parquet")
     assert model.states == [1, 2] and model.P.toarray().tolist() == [[1, 0], [0.25, 0.75]]
+
+
+@pytest.mark.parametrize("column", ["state", "gamma", "set:goal"])
+def test_parquet_lists_are_refused_where_they_matter(tmp_path, column):
+    pl.DataFrame({"state": [1], "next": [1], "p": [1], "tags": [["x"]]} | {column: [[1]]}).write_parquet(
+        tmp_path / "m.parquet"
+    )
+    with pytest.raises(sj.ModelError, match=f"{column} holds values of type List"):
+        sj.load(tmp_path / "m.parquet")
 
 
 def test_numbers_as_people_spell_them():

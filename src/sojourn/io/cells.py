@@ -74,6 +74,8 @@ def to_numbers(
     cells = cells.cast(pl.String)
     numbers = cells.cast(pl.Float64, strict=False)
     odd = cells.is_not_null() & ~numbers.is_finite().fill_null(False)
+    if blank == 0 and odd.any():
+        cells = cells.replace(["-", "\u2013", "\u2014"], None)  # how printed tables and accountants show a zero
     if odd.any() or mark() != ".":
         numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         odd = cells.is_not_null() & (~numbers.is_finite().fill_null(False) | cells.str.contains(_TWO_WAYS))

@@ -19,6 +19,9 @@ from sojourn.io.sheets import Hints, Sheet, Source, frame_of
 from sojourn.io.survey import survey
 from sojourn.io.text import decode
 
+MOST_COLUMNS = 32_768
+MOST_EMPTY_CELLS = 20_000_000  # left out at the ends of short rows
+
 _SEPARATORS = "\t;,|"  # a tie goes to the first: commas also occur inside numbers
 _SHORT = 100_000  # bytes
 _DIGITS = re.compile(r"[-+.\deE]*")
@@ -81,8 +84,9 @@ def _read(source: Source, hints: Hints, decoded: bool) -> Sheet | None:
         return None
     top = header_position(head, hints.header)
     if top is None:
-        raise ModelError(f"{source.name} is empty. Expected a header and rows below it.")
+        raise ModelError(f"{source.name} is empty. Expected a header within its first {HEAD_ROWS} rows.")
     header, below = _with_corner(head[top], head[top + 1 :]), head[top + 1 :]
+    _refuse_sprawl(text, len(header))
     types = _likely_types(header, below, hints, text.separator)
     first_line = text.line(top + 1)
     with source.open() as file:
@@ -132,6 +136,18 @@ def _with_corner(header: Row, below: Sequence[Row]) -> Row:
     rows = [row for row in below if row]
     shifted = rows and all(len(row) == len(header) + 1 and row[-1] and row[0] in header for row in rows)
     return ["", *header] if shifted else header
+
+
+def _refuse_sprawl(text: _Text, width: int) -> None:
+    """Rows are padded to the header's width, which could turn a small file into a huge table."""
+    name = text.source.name
+    if width > MOST_COLUMNS:
+        raise ModelError(f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Give a row per transition.")
+    if width > 20:
+        with io.TextIOWrapper(text.source.open(), "latin-1") as lines:
+            cells = width * sum(1 for _ in lines)
+        if cells > 2 * text.source.size + MOST_EMPTY_CELLS:
+            raise ModelError(f"{name} spans {cells:,} cells, nearly all empty. Remove the empty rows and columns.")
 
 
 def _refuse_cut_off(text: _Text, width: int, below: Sequence[Row]) -> None:

@@ -41,6 +41,9 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
     table = open_table(path, _is_header, numeric, labels, matrix=True)
     if table.frame.height == 0:
         raise ModelError(f"{table.name} has a header but no rows. Expected a row per transition, or a matrix.")
+    for name, kind in table.frame.schema.items():
+        if (kind.is_nested() or kind == pl.Binary) and (role_of(name) or name.startswith("set:")):
+            raise ModelError(f"{table.name}: {name} holds values of type {kind}. Expected text or numbers.")
     headers = list(table.headers.values())
     found = None if _is_header(headers) and not _heads_rows(table) else read_matrix(table, reward)
     if found is None:
@@ -64,9 +67,8 @@ def _is_header(cells: Row) -> bool:
 
 def _heads_rows(table: Table) -> bool:
     """Whether the headers are states, called "next" and "p" perhaps, that also label the rows."""
-    return table.frame.height < table.frame.width and set(table.frame[:, 0].cast(pl.String)) == set(
-        table.frame.columns[1:]
-    ) - {"reward"}
+    frame = table.frame
+    return frame.height < frame.width and set(map(str, frame.to_series())) == set(frame.columns[1:]) - {"reward"}
 
 
 def _columns(table: Table) -> dict[str, str]:

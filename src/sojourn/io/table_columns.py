@@ -72,8 +72,6 @@ def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[s
 def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, list[Ints]]:
     """The labels in some columns, and each column as positions among them."""
     for cells in columns:
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-            raise ModelError(f"{place(0)}: {cells.name} holds values of type {cells.dtype}. Expected {noun} labels.")
         if cells.has_nulls() or (cells.dtype.is_float() and cells.is_nan().any()):
             blank = cells.fill_nan(None).is_null() if cells.dtype.is_float() else cells.is_null()
             raise refusal(cells, first(blank), place, f"Expected the {noun}. Fill it in, or remove the row.")

@@ -39,7 +39,7 @@ def read_workbook(data: bytes, name: str, recognise: Recogniser | None) -> Sheet
         raise ModelError(f"{name} is not a readable XLSX workbook ({error!s:.100}). Save it again.") from None
     top = header_position(rows[:HEAD_ROWS], recognise)
     if top is None:
-        raise ModelError(f"{name} is empty. Expected a header and rows below it.")
+        raise ModelError(f"{name} is empty. Expected a header within its first {HEAD_ROWS} rows.")
     header = rows[top] + [""] * (max(map(len, rows)) - len(rows[top]))
     if len(header) * len(rows) > MOST_CELLS:
         raise _too_many_cells(name)
