@@ -127,6 +127,8 @@ def large_models(n):
 
 def time_large(n):
     """Expected steps to the target, and the peak of the memory that NumPy allocates meanwhile."""
+    for _, model, target in large_models(min(n, 30_000)):
+        ask(model, target, None, "steps")  # loads the compiled kernels
     for name, model, target in large_models(n):
         tracemalloc.start()
         seconds, steps = timed(ask, model, target, None, "steps", repeats=1)

@@ -132,3 +132,21 @@ def test_targets_by_name_and_bad_questions():
             sj.hitting(chain, *arguments)
     with pytest.raises(sj.ModelError, match="no rewards"):
         sj.hitting(chain, "off").reward  # noqa: B018
+
+
+def test_two_tangled_halves_joined_by_links_below_rounding():
+    n, link = 1100, 2.0**-57
+    half = scattered(n, 4)
+    bridge, leak = sparse.eye_array(n) * link, sparse.csr_array(np.full((n, 1), link))
+    P = sparse.block_array([[half, bridge, None], [bridge, half, leak], [None, None, [[1.0]]]], format="csr")
+    steps = sj.hitting(sj.MarkovChain(P), 2 * n).steps
+    assert abs(steps.values[:-1] * link - np.repeat([3, 2], n)).max() <= steps.error_bound * link + 1e-14 <= 4e-8
+
+
+def test_a_walk_on_a_grid_to_a_tolerance_below_the_reductions_own():
+    side = 101
+    line, same = walk(side, 0.25, 0.25), sparse.eye_array(side)
+    chain = sj.MarkovChain((sparse.kron(line, same) + sparse.kron(same, line)) / 2)
+    x = np.arange(side * side) // side
+    steps = sj.hitting(chain, (x == 0) | (x == side - 1), tol=1e-9).steps
+    assert abs(steps.values - 4.0 * x * (side - 1 - x)).max() <= steps.error_bound <= 1e-9

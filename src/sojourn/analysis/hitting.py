@@ -18,8 +18,9 @@ from sojourn.models.finite import MDP, MarkovChain, Model
 from sojourn.models.policies import Policy, require_model
 from sojourn.models.results import LabelledVector, bound_text
 from sojourn.models.rows import Rows
-from sojourn.solvers.answer import Answer
+from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.optimum import Problem, optimise
+from sojourn.solvers.routes import by_reduction
 from sojourn.solvers.verbs import read_tol
 
 
@@ -133,7 +134,8 @@ class Hitting:
         return self._result(values, name, answer, open_, pairs, plain)
 
     def _optimise(self, rows: Rows, origin: Callable[[Ints], Ints]) -> Answer:
-        return optimise(_Part(rows, 1.0, self.model.states, self.sense, origin=origin), self.tol)
+        problem = _Part(rows, 1.0, self.model.states, self.sense, origin=origin)
+        return by_reduction(rows, Target(self.tol)) or optimise(problem, self.tol)
 
     def _arriving(self, rows: Rows, origin: Callable[[Ints], Ints]) -> Answer:
         """The best of the policies that arrive: a free cycle becomes one state, which has to be left."""

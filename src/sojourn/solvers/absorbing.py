@@ -52,6 +52,7 @@ class Absorbing:
         self._policy = backend.upload(terminating_policy(graph, self._ends))
         self._live = backend.upload(~self._ends)
         self._horizon = _FIRST_GUESS
+        self._chain_steps: tuple[Vector, float] | None = None
         self._may_circle = backend.choices > 1 and graph.pruned(~graph.pairs_of(self._ends)).any()
 
     def _guard(self, policy: Vector, proper: Vector) -> Vector:
@@ -67,6 +68,8 @@ class Absorbing:
         guess: Vector | None = None,
     ) -> Answer:  # fmt: skip
         """Search until the bound meets the target, or float64 can do no better."""
+        if guess is None and backend.choices == 1 and method == "auto" and not backend.small:
+            guess = self._one_solve(backend, target)
         search = Search(backend, method, guess, self._policy, self._guard, slack)
         if search.gap == 0 and search.noise == 0 and search.policy() is search.sweep.policy:
             return Answer(search.v, search.sweep.policy, 0.0, 1)
@@ -90,6 +93,30 @@ class Absorbing:
         self._policy = search.policy()
         return Answer(search.v, self._policy, bound, search.iterations, search.too_slow)
 
+    def _steps(self, backend: Backend, policy: Vector) -> tuple[Vector, float]:
+        """As `expected_steps`. A chain has the same under all rewards."""
+        found = self._chain_steps or expected_steps(backend, policy, self._live)
+        if backend.choices == 1:
+            self._chain_steps = found
+        return found
+
+    def _one_solve(self, backend: Backend, target: Target) -> Vector:
+        """A chain's values. Its steps say how small the residual must be, and Krylov methods gain by not stopping."""
+        policy, r = self._policy, backend.r[self._policy]
+        low, high = backend.extremes(r)
+        size, level = max(-low, high), low if -low > high else high
+        if size == 0:
+            return backend.zeros()
+        steps, progress = self._steps(backend, policy)
+        if progress > 0:
+            self._horizon = backend.extremes(steps)[1] / progress / 2
+        even = backend.extremes(r - level * self._live) == (0, 0)
+        v = level * steps if even else backend.evaluate(policy, r, 0.1 * size)
+        low, high = backend.extremes(v)
+        largest = max(-low, high)
+        tol = max(0.05 * target.allowance(largest) / self._horizon, backend.roundoff * largest)
+        return v + backend.evaluate(policy, r + backend.propagate(policy, v) - v, tol)
+
     def _enclose(self, backend: Backend, search: Search, slack: float) -> float:
         """A bound on how far v is below the optimum, and above the value of the search's policy.
 
@@ -100,7 +127,7 @@ class Absorbing:
         v, policy = search.v, search.policy()
         if not search.noise < math.inf:
             return math.inf
-        steps, progress = expected_steps(backend, policy, self._live)
+        steps, progress = self._steps(backend, policy)
         if not progress > 0:
             return math.inf
         longest = backend.extremes(steps)[1] / progress

@@ -36,9 +36,12 @@ def across_plateaus(rows: Rows, target: Target, solve: Solve) -> Answer:
     free = end_components(graph, (graph.rows.r == 0) & ~graph.pairs_of(ends_of(graph)))
     if not free.count:
         return replace(lower, error_bound=math.inf)
+    graph = Graph(graph.rows)  # without the lists of incoming moves
     quotient = collapse(graph, free, np.ones(rows.n_states, dtype=bool), graph.usable)
-    upper = solve(quotient.rows, Target(allowed / 4))
-    above = float((upper.values[quotient.node] - v).max()) + upper.error_bound
+    relaxed, node = quotient.rows, quotient.node
+    del graph, free, quotient
+    upper = solve(relaxed, Target(allowed / 4))
+    above = float((upper.values[node] - v).max()) + upper.error_bound
     bound = max(lower.error_bound, above * (1 + 4 * UNIT_ROUNDOFF) + 2 * UNIT_ROUNDOFF * upper.error_bound)
     return replace(lower, error_bound=bound if above < math.inf else math.inf)
 

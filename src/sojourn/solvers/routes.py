@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sojourn.backends.choice import is_small
+from sojourn.backends.choice import is_small, open_backend
+from sojourn.errors import AccuracyError
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import segment_sums, starts_of
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, segment_sums, starts_of
 from sojourn.kernels.jit import SMALL
 from sojourn.kernels.topological import CROWDED, ENDLESS, TIED
 from sojourn.models.rows import Rows
+from sojourn.solvers.absorbing import ends_of
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Arithmetic, Floating, Undecided
 from sojourn.solvers.plateaus import across_plateaus
@@ -48,12 +50,13 @@ class Routes:
         return self._best(rows, target, plateaus=rows.n_pairs > rows.n_states)
 
     def _best(self, rows: Rows, target: Target, plateaus: bool = False) -> Answer:
-        outcome = self._eliminated(rows)
+        outcome, self._last = self._eliminated(rows), None
         if outcome.status == ENDLESS and rows.n_pairs == rows.n_states:
             raise Undecided(_ENDLESS)
         attempts = [lambda: outcome.answer, lambda: self._iterated(rows, target)]
-        if outcome.status == CROWDED and (self._device != "numpy" or rows.n_states < 60):
+        if outcome.status == CROWDED and self._device != "numpy":
             attempts.append(lambda: eliminate(rows, patient=True).answer)
+            attempts.append(lambda: _reduced(rows, target) if _reducible(rows) else None)
         if plateaus:
             attempts.insert(
                 1 if outcome.status == TIED else len(attempts), lambda: across_plateaus(rows, target, self._best)
@@ -78,13 +81,52 @@ class Routes:
         return self._device == "cpu" or (self._device == "auto" and not is_small(rows))
 
     def _iterated(self, rows: Rows, target: Target) -> Answer:
-        jumps = _jumps(rows) if rows.p.min() < _STICKY and _one_signed(rows) else None
+        jumps = _jumps(rows) if _one_signed(rows) else None
         if jumps is None:
             return self._arithmetic.absorbing(rows, target)
         answer = self._arithmetic.absorbing(jumps, target)
         # Rewards of one sign that are each off by a small share move the values by no more than that share.
         moved = 3 * rows.roundoff * (float(abs(answer.values).max()) + answer.error_bound)
         return replace(answer, error_bound=answer.error_bound * (1 + rows.roundoff) + moved)
+
+
+def by_reduction(rows: Rows, target: Target) -> Answer | None:
+    """The totals of a large chain that surely ends, by elimination even where that takes more room than the rows.
+
+    On a grid that is many times faster than iterating. None for other rows, or if the bound misses the target.
+    """
+    if is_small(rows) or not _reducible(rows):
+        return None
+    outcome = eliminate(rows)
+    answer = _reduced(rows, target) if outcome.status == CROWDED and _jumps(rows) is None else outcome.answer
+    return answer if answer is not None and _meets(answer, target) else None
+
+
+def _reducible(rows: Rows) -> bool:
+    return rows.n_pairs == rows.n_states and not rows.wobble and _one_signed(rows)
+
+
+def _reduced(chain: Rows, target: Target) -> Answer | None:
+    """A large reduction's own bound counts every rounding, and the totals of its residuals give a closer one."""
+    from sojourn.solvers.passage import totals
+
+    live, v = np.flatnonzero(~ends_of(Graph(chain))), np.zeros(chain.n_states)
+    try:
+        found, bound = totals(chain, live, abs(chain.r[live, None]))
+        v[live] = found[:, 0] if chain.r.min() >= 0 else 0 - found[:, 0]
+        answer = Answer(v, np.arange(chain.n_states), bound, 1)
+        if _meets(answer, target):
+            return answer
+        residual, slack = open_backend(chain, 1.0).advantages(v, np.zeros(len(v)))
+        if not slack + abs(residual).max() < 1e-3 * abs(chain.r).max():  # the values' own rounding drowns it
+            return answer
+        parts = np.maximum(residual, 0), np.maximum(-residual, 0), slack + 2 * chain.roundoff * abs(residual)
+        found, bound = totals(chain, live, np.column_stack(parts)[live])
+    except AccuracyError:
+        return None
+    v[live] += found[:, 0] - found[:, 1]
+    rounding = 4 * UNIT_ROUNDOFF * (abs(v).max() + found.max())
+    return Answer(v, answer.policy, float(1.01 * (3 * bound + found[:, 2].max() + rounding)), 2)
 
 
 def _meets(answer: Answer, target: Target) -> bool:
@@ -99,6 +141,8 @@ def _one_signed(rows: Rows) -> bool:
 
 def _jumps(rows: Rows) -> Rows | None:
     """The same values from rows that skip the wait in a self-loop, and pay for it at once. None if none waits long."""
+    if rows.p.min() >= _STICKY:
+        return None
     graph = Graph(rows)
     kept = (rows.indices != np.repeat(graph.owner, np.diff(rows.indptr))) | np.repeat(graph.loops, np.diff(rows.indptr))
     given, indptr = rows.given[kept], starts_of(segment_sums(kept, rows.indptr))
