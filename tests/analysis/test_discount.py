@@ -58,6 +58,12 @@ def test_roots_of_one():
     assert assert_spectrum(np.roll(np.eye(4), 1, axis=1), [1, 1j, -1j, -1]).gap == 0
 
 
+def test_a_periodic_chain_keeps_both_its_roots_of_one():
+    block = np.random.default_rng(0).dirichlet(np.ones(20), 20)
+    found = sj.spectrum(sj.MarkovChain(np.kron([[0, 1], [1, 0]], block)), 4)
+    assert found.values[:2].tolist() == [1, pytest.approx(-1)]
+
+
 def test_a_defective_eigenvalue_is_found_exactly():
     P = np.eye(12, k=1) / 2
     P[:, 0] = P[-1, -1] = 0.5

@@ -76,6 +76,8 @@ def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
             [_on_the_circle(classes.periods)] if classes.periods.sum() >= count else [*_by_class(model, classes, count)]
         )
     values, errors = np.concatenate([part.values for part in parts]), np.concatenate([part.errors for part in parts])
+    values[abs(values - 1).argmin()] = 1
+    values /= np.maximum(abs(values), 1)  # so that rounding puts no other root of 1 before 1 itself
     top = leading(values, count)
     values, errors = values[top], errors[top]
     for rank in np.flatnonzero(~(errors <= _LOOSEST))[:1]:
@@ -84,8 +86,6 @@ def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
             f"by over {_LOOSEST:g}, as a repeated one or a strong one-way drift makes it. Give k={max(rank, 1)}.",
             float(errors[rank]),
         )
-    values /= np.maximum(abs(values), 1)
-    values[0] = 1
     error = float(errors.max()) + 4 * UNIT_ROUNDOFF
     return Spectrum(values if values.imag.any() else values.real.copy(), error, all(part.proven for part in parts))
 
