@@ -259,7 +259,7 @@ def test_errors_name_the_line_and_what_was_expected(tmp_path, name, old, new, me
 
 
 def test_a_choice_of_rewards_is_not_guessed(tmp_path):
-    with pytest.raises(sj.ModelError, match="2 reward structures. Choose with reward= from 'time', 'cost'"):
+    with pytest.raises(sj.ModelError, match=r"2 reward structures\. Choose with reward= from 'time', 'cost'"):
         sj.load(put(tmp_path, {"m.drn": DRN}))
 
 
