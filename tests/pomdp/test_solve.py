@@ -20,7 +20,7 @@ def tiger_value(gamma):
     return paid / (1 - gamma**2 * (1 - agree) - gamma**3 * agree)
 
 
-@pytest.mark.parametrize(("gamma", "tol"), [(0.95, 1e-9), (0.75, 1e-10), (0.9999, 1e-3)])
+@pytest.mark.parametrize(("gamma", "tol"), [(0.95, 1e-9), (0.75, 1e-10), (0.9999, 1e-3), (1 - 1e-6, 10)])
 def test_tiger_is_bracketed(gamma, tol):
     solution = sj.solve(sj.examples.tiger(gamma), tol=tol)
     assert solution.lower <= tiger_value(gamma) <= solution.upper <= solution.lower + tol

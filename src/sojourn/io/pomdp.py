@@ -131,7 +131,9 @@ def write(model: Any, path: PathLike) -> None:
 def _lines(model: POMDP | MDP) -> Iterator[str]:
     mdp, moves = (model.mdp, model.moves) if isinstance(model, POMDP) else (model, every_action(model))
     kinds = [mdp.states, mdp.actions, *([model.observations] if isinstance(model, POMDP) else [])]
-    names = [list(range(len(labels))) if labels.default else _names(list(labels), labels.noun) for labels in kinds]
+    names: list[list[Any]] = [
+        list(range(len(labels))) if labels.default else _names(list(labels), labels.noun) for labels in kinds
+    ]
     yield from _note(mdp, kinds, names)
     if mdp.gamma is not None:
         yield f"discount: {_decimal(mdp.gamma)}"

@@ -177,6 +177,7 @@ class Parsed:
                 position = labels.index(token[:200])
             except LabelError as error:
                 self._fail(f"t{str(error)[1:]}")
+        assert position is not None
         self._at += 1
         return position
 

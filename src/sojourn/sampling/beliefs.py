@@ -126,7 +126,7 @@ class _Walker:
             histories, held = np.unique((held * width + actions) * count + seen, return_inverse=True)
             beliefs = _updated(self._dynamics, beliefs, *np.unravel_index(histories, (beliefs.size, width, count)))
             numbers, distinct = beliefs.numbered({})
-            beliefs, held, states = beliefs.take(distinct), numbers[held], successors
+            beliefs, held, states = beliefs.take(distinct), numbers[held].astype(np.int64), successors
             progress.show(f"Simulating: {self._taken:,} steps")
 
     def _rewards(self, moves: Ints, signals: Ints, reached: Ints) -> Floats:

@@ -49,7 +49,7 @@ def solve_pomdp(model: POMDP, tol: float | None = None, time_limit: float | None
     search = run.search
     vectors, actions = search.lower.policy()
     table = LabelledMatrix(problem.sign * vectors + 0.0, Labels(len(vectors), "vector"), model.states)
-    return POMDPSolution(model, *run.interval, table, actions, obstacle is None, search.rounds, len(search.upper.q))
+    return POMDPSolution(model, *run.interval, table, actions, obstacle, search.rounds, len(search.upper.q))
 
 
 def _positive(value: Any, name: str) -> float | None:
@@ -107,7 +107,9 @@ class _Run:
         self._progress.show(self.status)
         if self._history and self.search.bytes_used > MEMORY_LIMIT:
             return f"the search has filled the {MEMORY_LIMIT / 1e9:g} GB that it may use"
-        return "the time is up" if self._problem.effort.seconds >= self._seconds else None
+        return (
+            f"its time_limit of {self._seconds:g} s was up" if self._problem.effort.seconds >= self._seconds else None
+        )
 
     def _record(self) -> None:
         beliefs = len(self.search.upper.q)

@@ -14,6 +14,7 @@ from sojourn.solvers.pomdp.problem import Growing, Problem
 _DENSE_UNKNOWNS = 400  # a controller this small is valued by one linear solve
 _MOST_IMPROVEMENTS = 30
 _MOST_SWEEPS = 3000
+_BAND = 64  # states transposed at a time, to stay in cache
 
 
 class LowerBound:
@@ -96,7 +97,8 @@ class LowerBound:
     def _activate(self, active: Ints, spare: int = 0) -> None:
         self._active = Growing(active)
         self._columns = np.empty((self._problem.n_states, (3 * len(active) // 2 + spare + 8) | 8))
-        self._columns[:, : len(active)] = self._vectors.values[active].T
+        for low in range(0, self._problem.n_states, _BAND):
+            self._columns[low : low + _BAND, : len(active)] = self._vectors.values[active, low : low + _BAND].T
 
     def prune(self, beliefs: Beliefs) -> Ints:
         """Leave active only the vectors that are highest at one of `beliefs`. Returns each belief's among them."""
@@ -120,24 +122,27 @@ class LowerBound:
             self._plans = Growing(renumbered[plans[needed]].astype(np.uint32))
             self._vectors, self._actions = Growing(self._vectors.values[needed]), Growing(self._actions.values[needed])
 
-    def close(self, beliefs: Beliefs, precision: float, steps: int) -> None:
+    def close(self, beliefs: Beliefs, any_action: bool, precision: float, steps: int) -> None:
         """Point-based policy iteration on a controller with one node for each of `beliefs`; add what it earns.
 
-        A backup looks one step further ahead, whereas this follows every cycle to its end.
+        A backup looks one step further ahead, whereas this follows every cycle to its end. Without `any_action` each
+        node keeps the policy's action, which is cheaper.
         """
         problem, limit = self._problem, self._problem.effort.steps + steps // 2
-        branches, r = self._dynamics.branch_all(beliefs), beliefs.expect(problem.r_low)
-        highest, homes = np.unique(self.best(beliefs)[0], return_index=True)  # a home is a belief that a vector serves
+        held = self.best(beliefs)[0]
+        owner, options = np.nonzero(any_action | (self.action_of(held)[:, None] == np.arange(problem.n_actions)))
+        branches, r = self._dynamics.branch(beliefs, owner, options), beliefs.expect(problem.r_low)[owner, options]
+        highest, homes = np.unique(held, return_index=True)  # a home is a belief that a vector serves
         vectors, values = self._vectors.values[highest], np.zeros(beliefs.size)
         for _ in range(_MOST_IMPROVEMENTS):
             successors, later = self._dynamics.best(branches.children, vectors.T.copy(), len(vectors))
-            q = r + problem.gamma * np.add.reduceat(later, branches.families[:-1]).reshape(r.shape)
-            actions = q.argmax(axis=1)
-            plans = self._plan(branches, successors, np.arange(beliefs.size) * problem.n_actions + actions)
+            q = r + problem.gamma * np.add.reduceat(later, branches.families[:-1])
+            top = segment_argmax(q, np.searchsorted(owner, np.arange(beliefs.size + 1)))
+            actions, plans = options[top], self._plan(branches, successors, top)
             kept, heirs = _distinct(np.c_[actions, plans])
             actions, vectors = actions[kept], self._backed_up(actions[kept], plans[kept], vectors)
-            plans, homes = heirs[homes[plans[kept]]].astype(np.uint32), kept
-            change, values = np.ptp(q.max(axis=1) - values), q.max(axis=1)
+            plans, homes = heirs[homes[plans[kept]]].astype(np.uint32), kept.astype(np.intp)
+            change, values = np.ptp(q[top] - values), q[top]
             if change <= precision * (1 - problem.gamma) or problem.effort.steps > limit or self._expired():
                 break
         vectors = self._evaluate(actions, plans, vectors, precision, steps // 2)

@@ -50,7 +50,8 @@ class Search:
         self._visits = Growing(np.zeros(len(self.upper.q)))  # the discounted share of the beams that each node has had
         self.rounds = 0
         self._depth = 10  # of the last beam
-        self._pruned_to, self._closed_at, self._closed_in = 1, 0, 0  # vectors, steps and round
+        self._pruned_to = 1  # vectors
+        self._closed_at = 0  # steps
 
     @property
     def bytes_used(self) -> int:
@@ -157,18 +158,20 @@ class Search:
         """Close the controller when the search has earned the time, and prune when the vectors have multiplied."""
         effort, lower, nodes, n = self._problem.effort, self.lower, self.upper.nodes, self._problem.n_states
         allowed = int((effort.steps - self._closed_at) * _CLOSING_SHARE) + _SWEEP_STEPS
-        sizes = np.arange(1, lower.n_active + _BUSIEST + 1)
-        entries = self._dynamics.rooms(nodes.lengths[-1000:]).mean()
-        most = int((sizes * (100 * self._dynamics.backup_steps + entries * sizes / 3) <= allowed).sum())
-        if most >= self._pruned_to or (most > 1 and self.rounds >= 1.25 * self._closed_in + 2):
+        count = self._pruned_to
+        valuing = 100 * count * self._dynamics.backup_steps
+        improving = count * count * self._dynamics.rooms(nodes.lengths[-1000:]).mean() / 3
+        if valuing + improving / self._problem.n_actions <= allowed:
             # A vector's node sits at the centre of the beliefs that it serves. The busiest are taken first.
             visits, served = self._visits.values + 1e-9, lower.prune(nodes)
-            busiest = np.argsort(-visits)[: min(_BUSIEST, most)]
+            busiest = np.argsort(-visits)[:_BUSIEST]
             beliefs = Beliefs.joined([nodes.means(served, visits, n), nodes.take(busiest)])
-            order = np.argsort(-np.append(np.bincount(served, visits), visits[busiest]))[: most + len(busiest)]
-            fitting = np.cumsum(self._dynamics.rooms(beliefs.lengths[order])) <= _CLOSING_ENTRIES
-            lower.close(beliefs.take(order[: max(fitting.sum(), 1)]), precision, allowed)
-            self._closed_at, self._closed_in = effort.steps, self.rounds
+            order = np.argsort(-np.append(np.bincount(served, visits), visits[busiest]))
+            any_action = valuing + 5 * improving <= allowed
+            room = self._dynamics.rooms(beliefs.lengths[order]) / (1 if any_action else self._problem.n_actions)
+            fitting = np.cumsum(room) <= _CLOSING_ENTRIES
+            lower.close(beliefs.take(order[: max(fitting.sum(), 1)]), any_action, precision, allowed)
+            self._closed_at = effort.steps
         elif lower.n_active < 1.5 * self._pruned_to:
             return
         if not self._expired():

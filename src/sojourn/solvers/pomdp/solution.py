@@ -35,7 +35,7 @@ class POMDPSolution:
     """The optimal value of the start belief lies between `lower` and `upper`, and so does that of the policy `action`.
 
     `alpha_vectors` has a row for each plan, with its value in each state; `alpha_actions` are the plans' first actions.
-    `converged` tells whether the gap met its target before time or memory ran out.
+    `obstacle` is what kept the gap from its target, if anything did.
     """
 
     model: POMDP
@@ -43,7 +43,7 @@ class POMDPSolution:
     upper: float
     alpha_vectors: LabelledMatrix
     action_positions: Ints
-    converged: bool
+    obstacle: str | None
     iterations: int
     n_beliefs: int
     method = "point_based"
@@ -51,6 +51,10 @@ class POMDPSolution:
     @property
     def states(self) -> Labels:
         return self.model.states
+
+    @property
+    def converged(self) -> bool:
+        return self.obstacle is None
 
     @property
     def gap(self) -> float:
@@ -97,7 +101,7 @@ class POMDPSolution:
 
     def __repr__(self) -> str:
         count, noun = len(self.action_positions), "value" if self.model.sense == "max" else "cost"
-        advice = "" if self.converged else " A longer time_limit may narrow it."
+        advice = "" if self.converged else f" The search stopped there: {self.obstacle}."
         return (
             f"The {noun} of the start belief is {interval_text(self.lower, self.upper)}; the best action found is "
             f"{self.action()!r}.\nThe gap is {bound_text(self.gap)}, with {count:,} alpha vector{'s' * (count != 1)}."

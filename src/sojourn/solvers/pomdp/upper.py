@@ -91,7 +91,7 @@ class UpperBound:
         self._spans.values[pairs] = len(self._rest) + np.column_stack([families[:-1], families[1:]])
         self._terms.add(*terms)
         self._rest.add(rest)
-        self._sweep(pairs, (int(terms.starts[-1]) + len(rest)) * self._problem.n_actions, 1, 0.0)
+        self._sweep(self.q, pairs, (int(terms.starts[-1]) + len(rest)) * self._problem.n_actions, 1, 0.0)
         return bounds.max(axis=1), links
 
     def _mix(self, beliefs: Beliefs, links: Ints | None) -> tuple[Beliefs, Floats, Floats]:
@@ -138,18 +138,36 @@ class UpperBound:
         if (spans[:, 1] - spans[:, 0]).sum() < 0.75 * len(self._rest):
             self._drop_old_edges(pairs)
         each = (len(self._terms.values[1]) + len(self._rest)) * self._problem.n_actions
-        sweeps, limit = 4, self._effort.steps + steps
-        while self._effort.steps < limit and not expired():
+        sweeps, began = 4, self._effort.steps
+        while self._effort.steps < began + steps and not expired():
             sweeps = max(1, min(sweeps + sweeps // 2, _STEPS_A_CALL // each))
-            if self._sweep(pairs, each * sweeps, sweeps, enough) <= enough:
+            before = self.q.copy()
+            if self._sweep(self.q, pairs, each * sweeps, sweeps, enough) <= enough:
                 return True
+            if self._effort.steps - began > 8 * each:
+                self._leap(pairs, before - self.q, each)
         return False
 
-    def _sweep(self, pairs: Ints, steps: int, sweeps: int, enough: float) -> float:
+    def _leap(self, pairs: Ints, fall: Floats, each: int) -> None:
+        """Near gamma 1 the sweeps crawl in one direction: go on along `fall` for as far as can be proven.
+
+        If a sweep lowers every value that was moved, those lie above the sweeps' fixed point, and so above the truth.
+        """
+        moved = fall > 1e-3 * fall.max()
+        origin, fall, pairs = self.q.copy(), fall * moved, pairs[moved.flat[pairs]]
+        for power in range(1, 20):
+            guess = origin - 4.0**power * fall
+            swept = guess.copy()
+            self._sweep(swept, pairs, each, 1, 0.0)
+            if not (swept < guess)[moved].all():
+                return
+            self.q[:] = np.minimum(self.q, swept)
+
+    def _sweep(self, q: Floats, pairs: Ints, steps: int, sweeps: int, enough: float) -> float:
         problem = self._problem
         return self._effort.run(
             tighten, steps, pairs, self._spans.values, self._terms.values, self._rest.values, self.r, problem.gamma,
-            problem.roundoff, sweeps, enough, self.q,
+            problem.roundoff, sweeps, enough, q,
         )  # fmt: skip
 
     def _drop_old_edges(self, pairs: Ints) -> None:
