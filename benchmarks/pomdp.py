@@ -113,7 +113,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=5)
     options = parser.parse_args()
     cases = published(options.data) if options.data else ((name, make, None) for name, make in GENERATED.items())
-    sj.solve(rock_sample(4, 4), time_limit=0.1)  # loads the compiled loops
+    sj.solve(rock_sample(4, 4), time_limit=0.2)  # loads the compiled loops
     print(f"{'model':18}{'states':>7}{'lower':>14}{'upper':>14}{'gap':>10}{'s':>6}{'SARSOP':>10}{'ratio':>9}{'MB':>6}")
     for name, make, theirs in cases:
         if options.names and name not in options.names:

@@ -3,7 +3,6 @@ import pytest
 from pomdp_oracle import random_arrays
 
 import sojourn as sj
-from sojourn.solvers.pomdp.horizon import solve_pomdp_horizon
 
 
 def agrees(returns, value):
@@ -12,7 +11,7 @@ def agrees(returns, value):
 
 def test_returns_agree_with_the_solutions():
     tiger = sj.examples.tiger()
-    solution, plan = sj.solve(tiger), solve_pomdp_horizon(tiger, 10)
+    solution, plan = sj.solve(tiger), sj.solve_horizon(tiger, 10)
     assert agrees(sj.simulate(tiger, steps=200, episodes=5000, policy=solution, seed=0).returns, solution.lower)
     assert agrees(sj.simulate(tiger, episodes=20_000, policy=plan, seed=0).returns, plan.value())
     assert agrees(sj.simulate(tiger, steps=1, episodes=5000, policy="uniform", seed=0).returns, -91 / 3)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from fractions import Fraction
@@ -9,7 +10,6 @@ from pomdp_oracle import Exact, exact, random_arrays, rows
 
 import sojourn as sj
 from sojourn.solvers.pomdp import anytime, horizon, tree, upper
-from sojourn.solvers.pomdp.horizon import solve_pomdp_horizon
 
 
 def tiger_value(gamma):
@@ -58,7 +58,7 @@ def test_bounds_hold_and_the_policy_earns_the_lower_one(seed, monkeypatch):
 
     # An independent method: many exact steps, with the least and the most that can follow them.
     steps = 1 if gamma == 0 else int(np.log(1e-7) / np.log(gamma)) if seed % 4 < 3 else 12
-    finite = solve_pomdp_horizon(model, steps)
+    finite = sj.solve_horizon(model, steps)
     tail = gamma**steps * abs(r).max() / (1 - gamma) + finite.error_bound
     assert low - tail <= sign * finite.value() <= high + tail
 
@@ -123,7 +123,7 @@ def test_horizon_matches_enumeration(seed, method, monkeypatch):
     steps, gamma, final = 3 if seed % 2 else 4, 1 if seed < 2 else 0.9, np.linspace(-1, 1, len(P)) * abs(r).max()
     sign = -1 if seed == 3 else 1
     model = sj.POMDP(P, Z, sign * r, gamma, start=start, sense="max" if sign > 0 else "min")
-    solution, oracle = solve_pomdp_horizon(model, steps, sign * final), Exact(P, Z, r, gamma)
+    solution, oracle = sj.solve_horizon(model, steps, sign * final), Exact(P, Z, r, gamma)
     assert solution.error_bound < 1e-8 * abs(r).max()
     other = np.full(len(P), 1 / len(P))
     for belief, step, value in [(start, 0, solution.values[0]), (start, 2, solution.values[2]), (other, 1, None)]:
@@ -134,7 +134,7 @@ def test_horizon_matches_enumeration(seed, method, monkeypatch):
 
 
 def test_long_horizon_approaches_the_infinite_one():
-    solution = solve_pomdp_horizon(sj.examples.tiger(0.75), 90)
+    solution = pickle.loads(pickle.dumps(sj.solve_horizon(sj.examples.tiger(0.75), 90)))
     assert solution.lower - 1e-9 <= tiger_value(0.75) <= solution.upper + 1e-9
     vectors, actions = solution.alpha_vectors(88)
     assert (len(vectors), set(actions)) == (5, {"listen", "open-left", "open-right"})
@@ -142,15 +142,15 @@ def test_long_horizon_approaches_the_infinite_one():
 
 def test_horizon_refusals(monkeypatch):
     tiger = sj.examples.tiger()
-    assert solve_pomdp_horizon(tiger, 0, {"tiger-left": 4}).value() == 2
+    assert sj.solve_horizon(tiger, 0, {"tiger-left": 4}).value() == 2
     with pytest.raises(sj.ModelError, match="finite penalty"):
-        solve_pomdp_horizon(tiger, 2, [0, -np.inf])
+        sj.solve_horizon(tiger, 2, [0, -np.inf])
     with pytest.raises(sj.ModelError, match="step is 2"):
-        solve_pomdp_horizon(tiger, 2).action(step=2)
+        sj.solve_horizon(tiger, 2).action(step=2)
     monkeypatch.setattr(horizon, "_MOST_PRUNING", 0)
     monkeypatch.setattr(tree, "_MOST_ENTRIES", 500)
     with pytest.raises(sj.AccuracyError, match=r"Give at most \d steps"):
-        solve_pomdp_horizon(tiger, 50)
+        sj.solve_horizon(tiger, 50)
 
 
 def test_published_models(shared):
@@ -162,7 +162,7 @@ def test_published_models(shared):
         assert (model.P.nnz, model.Z.nnz) == (known["nonzero_T"], known["nonzero_O"]), path
         assert model.start @ model.r.reshape(model.n_states, -1) == pytest.approx(known["immediate_at_start_by_action"])
         for steps, value in known["finite_horizon_value"].items():
-            assert solve_pomdp_horizon(model, int(steps)).value() == pytest.approx(value, abs=1e-9), path
+            assert sj.solve_horizon(model, int(steps)).value() == pytest.approx(value, abs=1e-9), path
         model = model.replace(gamma=known["infinite_horizon"]["discount"])
         low, high = known["infinite_horizon"]["optimal_value_interval"]
         solution = sj.solve(model, tol=max(high - low, 1e-3))
@@ -171,3 +171,13 @@ def test_published_models(shared):
             returns = sj.simulate(model, steps=150, episodes=100, policy=solution, seed=0).returns
             margin = 4 * returns.std() / 10
             assert solution.lower - margin <= returns.mean() <= solution.upper + margin, path
+
+
+def test_a_tol_that_is_too_far_off_is_given_up(monkeypatch):
+    random = np.random.default_rng(0)
+    P, Z = random.dirichlet(np.full(40, 0.03), (40, 3)), random.dirichlet(np.full(8, 0.3), (40, 3))
+    model = sj.POMDP(P, Z, random.normal(size=(40, 3)), 0.95)
+    monkeypatch.setattr(anytime, "PATIENCE", 0)
+    with pytest.raises(sj.AccuracyError, match=r"more than an hour.*time_limit") as refusal:
+        sj.solve(model, tol=1e-9)
+    assert 1e-9 < refusal.value.error_bound < np.inf

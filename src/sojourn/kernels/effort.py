@@ -16,30 +16,36 @@ class Effort:
 
     def __init__(self) -> None:
         self.steps = 0
+        self._interpreted = _INTERPRETED
         self._began = time.monotonic()
-        self._ready: set[Kernel] = set()
+        self._ready: set[str] = set()
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
+    def expect(self, steps: int) -> None:
+        """A job that is sure to be large need not begin by interpreting."""
+        if steps > _INTERPRETED:
+            self._interpreted = -1
+
     def run(self, kernel: Kernel, steps: int, *arguments: Any) -> Any:
         """Call `kernel`, which will take about `steps` inner steps."""
         self.steps += steps
-        if self.steps <= _INTERPRETED:
+        if self.steps <= self._interpreted:
             return kernel.python(*arguments)
-        if kernel not in self._ready:
+        if kernel.python.__name__ not in self._ready:
             self._compile(kernel, arguments)
         return kernel.compiled(*arguments)
 
     def share(self, kernel: Kernel, steps: int, count: int, *arguments: Any) -> None:
         """Call `kernel(first, last, *arguments)` on ranges that cover `count` independent items."""
         parts = min(max(2 * thread_count(), steps // _PIECE), steps // _WORTH_A_THREAD, count)
-        if parts <= 1 or self.steps + steps <= _INTERPRETED:
+        if parts <= 1 or self.steps + steps <= self._interpreted:
             self.run(kernel, steps, 0, count, *arguments)
             return
         self.steps += steps
-        if kernel not in self._ready:
+        if kernel.python.__name__ not in self._ready:
             self._compile(kernel, (0, count, *arguments))
         ranges = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
         in_parallel(lambda ends: kernel.compiled(*ends, *arguments), ranges)
@@ -51,5 +57,5 @@ class Effort:
         dispatcher: Any = kernel.compiled
         if not numba.config.DISABLE_JIT:
             dispatcher.compile(tuple(map(numba.typeof, arguments)))
-        self._ready.add(kernel)
+        self._ready.add(kernel.python.__name__)
         self._began += time.monotonic() - paused

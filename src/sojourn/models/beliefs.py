@@ -109,7 +109,7 @@ class Branches(NamedTuple):
 
 
 class Dynamics:
-    """A POMDP's probabilities as kernels take them, for one job on one thread."""
+    """A POMDP's probabilities as kernels take them, with one job's account of work."""
 
     def __init__(self, moves: Rows, sensor: Rows) -> None:
         self.effort = Effort()
@@ -121,7 +121,6 @@ class Dynamics:
         self.n_outcomes = int(outcomes.sum())
         self._most_per_state = outcomes.reshape(signals.shape).max(axis=0)
         self._most = signals.sum(axis=0)
-        self._scratch = np.zeros(self.n_states), np.zeros(self.n_observations, dtype=np.int64)
 
     def rooms(self, lengths: Ints) -> Ints:
         """`room` under all actions together."""
@@ -140,9 +139,10 @@ class Dynamics:
         wanted = np.full(len(chosen), -1) if wanted is None else wanted.astype(np.int64)
         starts, states, weights = np.empty(rows + 1, np.int64), np.empty(entries, np.uint32), np.empty(entries)
         observations, families = np.empty(rows, np.int64), np.empty(len(chosen) + 1, np.int64)
+        scratch = np.zeros(self.n_states), np.zeros(self.n_observations, dtype=np.int64)
         self.effort.run(
             branch, 6 * int(room.sum()) + 10 * len(chosen), tuple(beliefs), chosen,
-            actions, wanted, self.moves, self.sensor, *self._scratch, (starts, states, weights), observations, families,
+            actions, wanted, self.moves, self.sensor, *scratch, (starts, states, weights), observations, families,
         )  # fmt: skip
         rows = families[-1]
         children = Beliefs(starts[: rows + 1], states[: starts[rows]], weights[: starts[rows]])

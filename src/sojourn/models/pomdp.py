@@ -6,6 +6,7 @@ import copy
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -171,6 +172,11 @@ class POMDP:
     def dynamics(self) -> Dynamics:
         return Dynamics(self.moves, self.sensor)
 
+    @cached_property
+    def _tracker(self) -> Dynamics:
+        """Serves every `update_belief`, so that a long run of them is compiled."""
+        return self.dynamics()
+
     def belief(self, belief: Any = None) -> Floats:
         """A belief as chances in the order of `states`: from a state, a mapping or a vector; by default `start`."""
         if isinstance(belief, LabelledVector):
@@ -234,9 +240,7 @@ def update_belief(pomdp: POMDP, belief: Any, action: Any, observation: Any) -> L
     if not isinstance(pomdp, POMDP):
         raise ModelError(f"update_belief needs a POMDP, not {type(pomdp).__name__}. Build one, or load a .pomdp file.")
     taken, seen = pomdp.actions.index(action), pomdp.observations.index(observation)
-    children, possible, _ = pomdp.dynamics().branch(
-        Beliefs.of(pomdp.belief(belief)), np.zeros(1, int), np.array([taken])
-    )
+    children, possible, _ = pomdp._tracker.branch(Beliefs.of(pomdp.belief(belief)), np.zeros(1, int), np.array([taken]))
     if seen not in possible:
         raise ModelError(
             f"Observation {plain(observation)!r} is impossible after action {plain(action)!r} from this belief, where "

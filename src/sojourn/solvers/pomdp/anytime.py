@@ -63,7 +63,7 @@ def _discounted(model: POMDP) -> Problem:
         cause = "has no gamma, and none is guessed" if model.gamma is None else "has no discount (gamma is 1)"
         raise ModelError(
             f"This POMDP {cause}. Without a discount, its value over an infinite horizon cannot be bounded. "
-            "Give a gamma below 1, as in model.replace(gamma=0.95), or a finite horizon with solve_horizon."
+            "Give a gamma below 1, such as gamma=0.95, or use solve_horizon for a fixed number of steps."
         )
     problem = Problem(model, 1 / (1 - model.gamma))
     if 100 * problem.roundoff > 1 - model.gamma:

@@ -41,6 +41,7 @@ class Search:
 
     def __init__(self, problem: Problem, expired: Callable[[], bool]) -> None:
         self._problem, self._dynamics, self._expired = problem, problem.dynamics, expired
+        problem.effort.expect(200 * problem.n_actions * problem.dynamics.n_outcomes)  # the first bounds' sweeps
         self._random = np.random.default_rng(0)
         self.lower, self.upper = LowerBound(problem, expired), UpperBound(problem)
         self.upper.sweep(1e-4 * float(abs(problem.r.max(axis=1)).max()), 500_000_000, expired)
@@ -167,7 +168,7 @@ class Search:
             busiest = np.argsort(-visits)[:_BUSIEST]
             beliefs = Beliefs.joined([nodes.means(served, visits, n), nodes.take(busiest)])
             order = np.argsort(-np.append(np.bincount(served, visits), visits[busiest]))
-            any_action = valuing + 5 * improving <= allowed
+            any_action = bool(valuing + 5 * improving <= allowed)
             room = self._dynamics.rooms(beliefs.lengths[order]) / (1 if any_action else self._problem.n_actions)
             fitting = np.cumsum(room) <= _CLOSING_ENTRIES
             lower.close(beliefs.take(order[: max(fitting.sum(), 1)]), any_action, precision, allowed)
