@@ -92,7 +92,7 @@ def storm_average(w: Workload, pipe: Any) -> None:
     query = stormpy.parse_property("Rmax=? [LRA]")
     pipe.send("built")
     seconds, result = timed(lambda: stormpy.model_checking(mdp, query))
-    pipe.send((seconds, result.at(0)))
+    pipe.send((seconds, result.get_finite_value_vector()[0]))
 
 
 def average(w: Workload, model: sj.MDP) -> str:
