@@ -222,3 +222,8 @@ def test_bad_input_is_named():
         sj.solve_average(sj.examples.study(), tol=-1)
     with pytest.raises(sj.ModelError, match="overflow"):
         _ = sj.solve_average(sj.MRP([[1, 1e-200], [1e-200, 1]], r=[1e300, -1e300])).bias
+
+
+def test_a_goal_that_beats_every_other_cycle_is_sought():
+    rows = [(s, "wander", (s + 1) % 4, 1, -1) for s in range(4)] + [(3, "leave", 4, 1, -50), (4, "rest", 4, 1, 0)]
+    assert check(rows, "max").policy[3] == "leave"

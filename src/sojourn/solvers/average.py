@@ -16,7 +16,7 @@ from sojourn.backends.choice import check_device
 from sojourn.errors import AccuracyError, ModelError, SojournError
 from sojourn.graph.end_components import EndComponents, end_components
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Ints, segment_sums, starts_of
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Ints, Mask, segment_sums, starts_of
 from sojourn.models.finite import MDP, MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import as_floats
@@ -154,8 +154,9 @@ def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> 
 
     if exact:
         return _exactly(rows, floating, in_fractions)
-    answer = _shared_gain(rows, cycles, width, floating) if cycles.count == 1 else None
-    if answer is None or not (answer.error_bound <= wanted(answer) or cycles.members.all()):
+    shared = cycles.count == 1 or _one_resting_place(graph, cycles)
+    answer = _shared_gain(rows, cycles.members, width, floating) if shared else None
+    if answer is None or not (answer.error_bound <= wanted(answer) or cycles.inner.all()):
         answer = _optimal(graph, cycles, floating, width, floating)
     if not answer.error_bound <= wanted(answer) and rows.n_pairs == rows.n_states:
         with contextlib.suppress(AccuracyError):
@@ -167,10 +168,17 @@ def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> 
     return answer
 
 
-def _shared_gain(rows: Rows, cycles: EndComponents, width: Width, floating: Floating) -> Answer:
-    """Every run ends in the one end component, so one search also serves the states outside it."""
+def _one_resting_place(graph: Graph, cycles: EndComponents) -> bool:
+    """Whether every state can make sure of a loop that pays the most of any cycle, as a goal does in a maze."""
+    r = graph.rows.r
+    best = graph.any_pair(graph.loops & (r == r[cycles.inner].max()))
+    return bool(best.any() and graph.reaching(best).all())
+
+
+def _shared_gain(rows: Rows, recurring: Mask, width: Width, floating: Floating) -> Answer:
+    """One search for states that all have the same best gain. Every run ends among the `recurring` ones."""
     found = settle(rows, width, floating.device, floating.progress)
-    gain, error = middle(found.least[cycles.members].min(keepdims=True), found.most[cycles.members].max(keepdims=True))
+    gain, error = middle(found.least[recurring].min(keepdims=True), found.most[recurring].max(keepdims=True))
     return Answer(np.repeat(gain, rows.n_states), found.policy, error, found.iterations, precision="double-double")
 
 

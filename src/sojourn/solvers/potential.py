@@ -159,6 +159,12 @@ class Settler:
         if groups.count > 1:
             x = x - backend.upload(groups.least(backend.download(x))[groups.of_state])
         low = now.low + x
+        if backend.small:  # where twice the precision is interpreted, and so worth doing without
+            h = now.high + low
+            slack = 4.1 * backend.roundoff * float(abs(h).max()) + 1e-300
+            if slack <= wanted / 20 and not self.rows.wobble:
+                advantages = self.rows.r + self.rows.expect(h) - h[self.rows.pair_states()]
+                return self._measure(h, backend.zeros(), advantages, slack, wanted)
         high = now.high + low
         share = high - now.high
         low = (now.high - (high - share)) + (low - share)
@@ -197,11 +203,19 @@ class Settler:
         wide = high - low > allowed
         return float((high - low)[wide].max(initial=0.0)), float(allowed[wide].min(initial=math.inf))
 
+    def _likely_gains(self, now: Potential) -> Floats:
+        """What the best state that stays put earns, so that a goal's value stays 0; or else the middle of the range."""
+        rows, groups = self.rows, self.groups
+        starts = rows.indptr[now.policy]
+        stays = (rows.indptr[1:][now.policy] == starts + 1) & (rows.indices[starts] == np.arange(rows.n_states))
+        resting = groups.greatest(np.where(stays, now.most, -math.inf))
+        return np.where(resting > -math.inf, resting, groups.least(now.most) / 2 + groups.greatest(now.most) / 2)
+
     def _correction(self, now: Potential, width: float, wanted: float) -> Vector:
         backend = self._discounted = self._discounted or open_backend(self.rows, 1 - self._leak, self._device)
         groups = self.groups
-        middle = groups.least(now.most) / 2 + groups.greatest(now.most) / 2
-        shift = middle[0] if groups.count == 1 else backend.upload(middle[groups.of_state][self.rows.pair_states()])
+        guess = self._likely_gains(now)
+        shift = guess[0] if groups.count == 1 else backend.upload(guess[groups.of_state][self.rows.pair_states()])
         search = Search(backend.with_rewards(now.advantages - shift))
         failures, roughest = 0, width * (0.05 if groups.count == 1 else _SHRINK)
         while failures < _PATIENCE:
