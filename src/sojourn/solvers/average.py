@@ -154,8 +154,9 @@ def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> 
 
     if exact:
         return _exactly(rows, floating, in_fractions)
-    shared = cycles.count == 1 or _one_resting_place(graph, cycles)
-    answer = _shared_gain(rows, cycles.members, width, floating) if shared else None
+    resting = _resting_gain(graph, cycles) if cycles.count > 1 else None
+    shared = cycles.count == 1 or resting is not None
+    answer = _shared_gain(rows, cycles.members, resting, width, floating) if shared else None
     if answer is None or not (answer.error_bound <= wanted(answer) or cycles.inner.all()):
         answer = _optimal(graph, cycles, floating, width, floating)
     if not answer.error_bound <= wanted(answer) and rows.n_pairs == rows.n_states:
@@ -168,17 +169,20 @@ def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> 
     return answer
 
 
-def _one_resting_place(graph: Graph, cycles: EndComponents) -> bool:
-    """Whether every state can make sure of a loop that pays the most of any cycle, as a goal does in a maze."""
+def _resting_gain(graph: Graph, cycles: EndComponents) -> float | None:
+    """What a loop pays, if no cycle pays more and every state can reach it, as with the goal of a maze."""
     r = graph.rows.r
-    best = graph.any_pair(graph.loops & (r == r[cycles.inner].max()))
-    return bool(best.any() and graph.reaching(best).all())
+    most = float(r[cycles.inner].max())
+    best = graph.any_pair(graph.loops & (r == most))
+    return most if best.any() and graph.reaching(best).all() else None
 
 
-def _shared_gain(rows: Rows, recurring: Mask, width: Width, floating: Floating) -> Answer:
+def _shared_gain(rows: Rows, recurring: Mask, likely: float | None, width: Width, floating: Floating) -> Answer:
     """One search for states that all have the same best gain. Every run ends among the `recurring` ones."""
     found = settle(rows, width, floating.device, floating.progress)
     gain, error = middle(found.least[recurring].min(keepdims=True), found.most[recurring].max(keepdims=True))
+    if likely is not None and abs(gain[0] - likely) <= error:
+        gain, error = np.array([likely]), 2.000001 * error
     return Answer(np.repeat(gain, rows.n_states), found.policy, error, found.iterations, precision="double-double")
 
 
