@@ -42,6 +42,12 @@ def test_a_model_with_one_of_everything(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
+def test_whole_numbers_beyond_64_bits_stay_numbers(tmp_path, suffix):
+    model = sj.MarkovChain([[0, 1], [1, 0]], [2**70, 1])
+    assert contents(reloaded(model, tmp_path / f"model{suffix}")) == contents(model)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
 def test_counts_come_back_without_asking_to_normalize(tmp_path, suffix):
     model = sj.MRP([[1, 3], [2, 0]], [1, 2], normalize=True)
     assert reloaded(model, tmp_path / f"model{suffix}").P.toarray().tolist() == [[0.25, 0.75], [1, 0]]

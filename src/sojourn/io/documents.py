@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
+import re
 from collections.abc import Collection
 from fractions import Fraction
 from pathlib import Path
@@ -15,7 +16,7 @@ from sojourn.errors import ModelError
 from sojourn.io.atomic import write_text
 from sojourn.io.document_writing import document_text
 from sojourn.io.settings import build, refuse_reward_choice
-from sojourn.io.spelling import compact_labels, implied_labels, label_text, spelled_number, tidy, typed_values
+from sojourn.io.spelling import compact_labels, implied_labels, label_text, spelled_number, tidy
 from sojourn.io.stored_labels import restored_label
 from sojourn.io.text import file_name, read_text
 from sojourn.io.trees import Plain, Route, line_of, parse_json, parse_yaml
@@ -119,8 +120,7 @@ def _refuse_strangers(table: dict[str, Any], known: Collection[str], route: Rout
 
 def _scalar_label(value: Any) -> Any:
     if isinstance(value, Plain):
-        [typed] = typed_values([str(value)])
-        return typed if isinstance(typed, int) else str(value)
+        return int(value) if re.fullmatch(r"0|-?[1-9][0-9]{0,4000}", value) else str(value)
     return value if isinstance(value, str) else {True: "true", False: "false", None: "null"}[value]
 
 
