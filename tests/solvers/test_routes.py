@@ -48,3 +48,17 @@ def test_ties_that_take_exponentially_long(ruin):
     true = 1 - ruin * (1 / 3) ** np.minimum(np.arange(n - 1), 100)
     assert abs(solution.values[:-1] - true).max() <= solution.error_bound + 1e-15 <= 1e-8
     assert abs(sj.evaluate(model, solution.policy).values[:-1] - true).max() <= 2e-8
+
+
+def test_a_large_component_in_a_scattered_numbering():
+    n = 30_000
+    name = np.random.default_rng(0).permutation(n)
+    place = np.argsort(name)
+    successors = name[np.clip(np.repeat(place, 4) + np.tile([-1, 0, -1, 1], n), 0, n - 1)]
+    P = sparse.csr_array((np.tile([0.25, 0.75, 0.5, 0.5], n), successors, 2 * np.arange(2 * n + 1)), (2 * n, n))
+    costs = np.repeat(np.sign(place), 2).astype(float)
+    solution = sj.solve(sj.MDP.from_pairs(P, costs, 2 * np.arange(n + 1), 1, terminal=[name[0]], sense="min"))
+    true = 4.0 * place - 2 * (place == n - 1)  # only the last state does better by the second action, which reflects
+    assert abs(solution.values - true).max() <= solution.error_bound
+    actions = solution.policy.indices[name]
+    assert (actions[1:-2] == 0).all() and actions[-1] == 1  # the state between them is tied

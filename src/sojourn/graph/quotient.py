@@ -53,6 +53,7 @@ def collapse(graph: Graph, merged: EndComponents, states: Mask, pairs: Mask, sto
     heads = states & (speaker == np.arange(n))
     count = int(heads.sum())
     node = np.where(states, np.cumsum(heads)[speaker] - 1, -1).astype(rows.indices.dtype)
+    del inside, speaker, heads
     origin = np.flatnonzero(pairs & ~merged.inner & states[graph.owner])
     owner, moves = node[graph.owner[origin]], None
     if stops is not None:

@@ -119,7 +119,7 @@ class Note:
 
     def numbers(self, name: str, kind: type) -> Any:
         values = self.restored(name, tuple) or ()
-        if not all(type(value) is kind and 0 <= value < 2**62 for value in values):
+        if not (set(map(type, values)) <= {kind} and all(0 <= value < 2**62 for value in values)):
             raise self.misfit(f"has an unreadable {name!r}")
         return np.array(values, dtype=kind)
 

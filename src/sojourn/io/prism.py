@@ -231,7 +231,7 @@ def _transitions(model: Model, rows: Rows, export: notes.Export) -> Iterator[str
 
 def _transition_rewards(rows: Rows, decides: bool) -> Iterator[str]:
     rewards = rows.entry_rewards()
-    yield '# Reward structure "reward"\n# Transition rewards\n' + _counts(rows, decides, np.count_nonzero(rewards))
+    yield '# Reward structure "reward"\n# Transition rewards\n' + _counts(rows, decides, int((rewards != 0).sum()))
     yield from _moves(rows, decides, rewards, np.full(rows.n_pairs, "\n", dtype=object))
 
 

@@ -185,7 +185,7 @@ def _eliminate(
                 size += p[k] * abs(x[successor])
                 inherited += p[k] * error[successor]
             else:
-                queued, used = _enter(column, p[k], at, room, queued, used)
+                queued, used = _enter(int(column), p[k], at, room, queued, used)
             roundings += 1
             credit += _WORK_PER_ENTRY
         while queued:
@@ -378,7 +378,7 @@ def settle(
         if last - first == 1:
             status = SOLVED if _settle(order[first], moves, r, roundoff, slack, v, error, policy) else UNSETTLED
         else:
-            part = order, place, first, last
+            part = order, place, int(first), int(last)
             status = _solve_component(
                 part, moves, r, roundoff, slack, wobble, v, error, policy, room, charges, rival, below,
                 component == resumed,

@@ -88,7 +88,7 @@ def order_components(
                 successor = indices[k]
                 k += 1
                 if rank[successor]:
-                    low = min(low, np.int64(rank[successor]))
+                    low = min(low, np.int64(rank[successor]).item())
                     continue
                 path[depth, 0], path[depth, 1], path[depth, 2], path[depth, 3] = state, pair, k, low
                 depth, visits, state = depth + 1, visits + 1, np.int64(successor)
@@ -115,7 +115,7 @@ def order_components(
                 if depth == 0:
                     break
                 depth -= 1
-                low = np.int64(min(path[depth, 3], rank[state]))
+                low = np.int64(min(path[depth, 3], rank[state])).item()
                 state, pair, k = np.int64(path[depth, 0]), np.int64(path[depth, 1]), np.int64(path[depth, 2])
                 stop = np.int64(indptr[pair])
     return count

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -53,7 +54,7 @@ class Routes:
         outcome, self._last = self._eliminated(rows), None
         if outcome.status == ENDLESS and rows.n_pairs == rows.n_states:
             raise Undecided(_ENDLESS)
-        attempts = [lambda: outcome.answer, lambda: self._iterated(rows, target)]
+        attempts: list[Callable[[], Answer | None]] = [lambda: outcome.answer, lambda: self._iterated(rows, target)]
         if outcome.status == CROWDED and self._device != "numpy":
             attempts.append(lambda: eliminate(rows, patient=True).answer)
             attempts.append(lambda: _reduced(rows, target) if _reducible(rows) else None)
