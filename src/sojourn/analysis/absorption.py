@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.analysis.chains import as_chain, check_fits
 from sojourn.graph.classes import classes_of
 from sojourn.kernels.arrays import gather, owners
+from sojourn.models.display import Shown, stacked
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
 from sojourn.models.results import LabelledMatrix, LabelledVector
@@ -18,7 +19,7 @@ from sojourn.solvers.passage import all_visits, totals
 _PRINTED_STATES = 2000  # a larger answer is not computed just to be shown
 
 
-class Absorption:
+class Absorption(Shown):
     """How a chain enters its recurrent classes. Each part is computed when first read, and has its own bound.
 
     A class goes by the label of its first state; an absorbing state is a class of its own.
@@ -84,7 +85,9 @@ class Absorption:
         count, transient = int(self._classes.closed.sum()), len(self._transient)
         title = f"Absorption from {transient:,} transient state{'s' * (transient != 1)} into {count:,} recurrent class"
         title += "es" * (count != 1)
-        return title if len(self.states) > _PRINTED_STATES else f"{title}\n{self.probabilities}\n\n{self.steps}"
+        if len(self.states) > _PRINTED_STATES:
+            return title
+        return stacked(title, repr(self.probabilities), "", repr(self.steps))
 
 
 def absorption(model: Any, *, policy: Any = None) -> Absorption:

@@ -14,12 +14,13 @@ from sojourn.backends.choice import open_backend
 from sojourn.backends.protocol import Vector
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, starts_of
+from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.matrices import is_keyed
 from sojourn.models.numbers import as_gamma
 from sojourn.models.policies import Choices, read_policy
-from sojourn.models.results import DENSE_LIMIT, LabelledMatrix, bound_text, digits, text_table
+from sojourn.models.results import DENSE_LIMIT, LabelledMatrix, bound_text, digits
 from sojourn.models.rows import Rows
 from sojourn.solvers.horizon import HorizonSolution, Plan
 from sojourn.solvers.progress import Progress
@@ -27,7 +28,7 @@ from sojourn.solvers.schedule import Schedule, blaming, device_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cohort:
+class Cohort(Shown):
     """`trace[t]` counts each state at step t = 0..steps, and `totals[name]` is a reward's discounted sum.
 
     `by_step[t, name]` is the share of that sum which falls at step t. `error_bounds[name]` holds for one total, and
@@ -54,9 +55,8 @@ class Cohort:
     def __repr__(self) -> str:
         lines = [(str(name), digits(total, self.error_bounds[name])) for name, total in self.totals.items()]
         table = text_table(("reward", "total"), lines, len(lines)) if lines else repr(self.trace)
-        return (
-            f"Cohort over {self.steps:,} step{'s' * (self.steps != 1)}, within {bound_text(self.error_bound)}\n{table}"
-        )
+        title = f"Cohort over {self.steps:,} step{'s' * (self.steps != 1)}, within {bound_text(self.error_bound)}"
+        return stacked(title, table)
 
 
 def cohort(

@@ -20,7 +20,7 @@ from sojourn.models.labels import Labels
 from sojourn.models.numbers import Number, as_gamma, as_typed
 from sojourn.models.policies import Choices, induce, require_model
 from sojourn.models.rationals import rational_rows
-from sojourn.models.results import LabelledMatrix, LabelledVector
+from sojourn.models.results import LabelledMatrix, LabelledVector, digits
 from sojourn.solvers.optimum import Problem, optimise
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import discount_of, read_tol, solve
@@ -115,6 +115,12 @@ class Bounded(float):
         number = super().__new__(cls, value)
         number.error_bound = float(error_bound)
         return number
+
+    def __repr__(self) -> str:
+        return digits(float(self), self.error_bound)
+
+    def __str__(self) -> str:
+        return repr(float(self))  # what is written to a file loses nothing
 
 
 def condition_number(mrp: Any, gamma: Any = None, norm: Any = 2, *, policy: Any = None) -> Bounded:

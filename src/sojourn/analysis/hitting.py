@@ -14,6 +14,7 @@ from sojourn.graph.end_components import end_components
 from sojourn.graph.quotient import collapse, excerpt
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import Floats, Ints, Mask, first_in_segment
+from sojourn.models.display import Shown, stacked
 from sojourn.models.finite import MDP, MarkovChain, Model
 from sojourn.models.policies import Policy, require_model
 from sojourn.models.results import LabelledVector, bound_text
@@ -64,7 +65,7 @@ class HittingValues(LabelledVector):
 
     def __repr__(self) -> str:
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
-        return f"Hitting {self.name}, {accuracy}\n{super().__repr__()}"
+        return stacked(f"Hitting {self.name}, {accuracy}", super().__repr__())
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class _Part(Problem):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Hitting:
+class Hitting(Shown):
     """The answers of `hitting`, each computed when it is first read."""
 
     model: Model

@@ -13,9 +13,10 @@ from sojourn.analysis.chains import as_chain
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.graph.classes import Classes, classes_of
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, Ints, frozen
+from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
-from sojourn.models.results import LabelledVector, bound_text, digits, polars_frame, shown_positions, text_table
+from sojourn.models.results import LabelledVector, bound_text, digits, polars_frame, shown_positions
 from sojourn.models.rows import Rows
 from sojourn.solvers.eigenvalues import Eigenvalues, eigenvalues, leading
 
@@ -55,7 +56,7 @@ class Spectrum(LabelledVector):
         ]
         kind = "within" if self.error_bound < math.inf else "unproven, with an estimated error of"
         table = text_table(("rank", "eigenvalue", "modulus"), lines, len(self))
-        return f"Spectrum, {kind} {bound_text(self.error_estimate)}\n{table}"
+        return stacked(f"Spectrum, {kind} {bound_text(self.error_estimate)}", table)
 
 
 def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:

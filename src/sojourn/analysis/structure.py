@@ -12,12 +12,13 @@ import numpy as np
 from sojourn.analysis.chains import Distribution, as_chain
 from sojourn.graph.classes import Classes, classes_of
 from sojourn.kernels.arrays import Ints, Mask, frozen, starts_of
+from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.labels import Labels, listing
-from sojourn.models.results import polars_frame, shown_positions, text_table
+from sojourn.models.results import polars_frame, shown_positions
 from sojourn.solvers.balance import class_shares
 
 
-class ClassDistributions(Sequence[Distribution]):
+class ClassDistributions(Shown, Sequence[Distribution]):
     """The stationary distribution of each recurrent class, over all states. Each is computed when first read."""
 
     def __init__(self, classes: Classes, states: Labels) -> None:
@@ -41,10 +42,11 @@ class ClassDistributions(Sequence[Distribution]):
         return latest[1]
 
     def __repr__(self) -> str:
-        return "\n\n".join([*map(repr, self[:4]), *[f"and {len(self) - 4:,} more"] * (len(self) > 4)])
+        parts = [*map(repr, self[:4]), *[f"and {len(self) - 4:,} more"] * (len(self) > 4)]
+        return stacked(parts[0], *(stacked("", part) for part in parts[1:]))
 
 
-class Structure:
+class Structure(Shown):
     """Which states communicate, and which are returned to for ever. Classes are in the order of their first states."""
 
     def __init__(self, classes: Classes, states: Labels) -> None:
@@ -122,7 +124,7 @@ class Structure:
             kind = "transient" if not periods[number] else "absorbing" if len(members) == 1 else "recurrent"
             lines.append((listing(self.states.take(members[:4]), len(members), 4), kind, str(periods[number] or "")))
         verdict = "ergodic" if self.ergodic else "irreducible, periodic" if self.irreducible else "reducible"
-        return f"Structure: {verdict}\n" + text_table(("class", "kind", "period"), lines, len(periods))
+        return stacked(f"Structure: {verdict}", text_table(("class", "kind", "period"), lines, len(periods)))
 
 
 def structure(model: Any, *, policy: Any = None) -> Structure:

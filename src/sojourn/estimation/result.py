@@ -18,6 +18,7 @@ from sojourn.estimation.intervals import Interval, ValueIntervals, reward_limits
 from sojourn.estimation.log import Log
 from sojourn.estimation.proportions import Proportions
 from sojourn.kernels.arrays import Floats, Ints, frozen
+from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, MRP
 from sojourn.models.labels import Labels
 from sojourn.models.policies import read_policy
@@ -30,7 +31,6 @@ from sojourn.models.results import (
     pandas_index,
     polars_frame,
     shown_positions,
-    text_table,
 )
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve
@@ -287,7 +287,7 @@ class Estimate(LabelledVector):
         except SojournError:  # the summary says why there are no values
             return f"Estimate of {self.model!r}\n{self.summary()}"
         lines = [[digits(column[at], most=6) for column in columns.values()] for at in shown.tolist()]
-        return f"{text_table(list(columns), lines, len(self))}\n{self.summary()}"
+        return stacked(text_table(list(columns), lines, len(self)), self.summary())
 
 
 def _column(labels: Labels, positions: Ints) -> Any:

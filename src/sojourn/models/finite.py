@@ -13,10 +13,12 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, Ints, Mask, frozen
 from sojourn.models import drafts
+from sojourn.models.display import notebook_html, stacked, text_table
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
 from sojourn.models.matrices import is_keyed, is_sparse
 from sojourn.models.numbers import Number, as_floats, as_gamma, as_number, as_numbers
+from sojourn.models.results import digits, shown_positions
 from sojourn.models.rows import Rows
 from sojourn.models.transitions import from_nested, read_transitions
 from sojourn.models.validation import Draft, validate
@@ -254,6 +256,25 @@ class Model:
         if self.sense == "min":
             parts.append("minimising")
         return f"{type(self).__name__}({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(stacked(repr(self), transition_table(self)))
+
+
+def transition_table(model: Model) -> str:
+    """The first and last transitions, in the columns that `from_transitions` takes."""
+    rows = model.rows
+    entries = np.array(shown_positions(rows.n_entries), dtype=rows.indptr.dtype)
+    pairs = (np.searchsorted(rows.indptr, entries, "right") - 1).astype(rows.offsets.dtype)
+    columns = {
+        "state": map(str, model.states.take(rows.first_state + np.searchsorted(rows.offsets, pairs, "right") - 1)),
+        "action": ("" if action is None else str(action) for action in model.layout.action_labels(pairs)),
+        "next_state": map(str, model.states.take(rows.indices[entries])),
+        "probability": map(digits, rows.p[entries]),
+        "reward": map(digits, rows.r[pairs] if rows.rewards is None else rows.rewards[entries]),
+    }
+    lines = zip(*(columns[name] for name in model._columns), strict=True)
+    return text_table(model._columns, list(lines), rows.n_entries)
 
 
 class MarkovChain(Model):

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Ints, frozen, owners, segment_sums, starts_of
+from sojourn.models.display import notebook_html, text_table
 from sojourn.models.drafts import aligned_table
 from sojourn.models.finite import MDP, MRP, Model
 from sojourn.models.labels import Labels, listing
@@ -17,7 +18,7 @@ from sojourn.models.layout import Layout
 from sojourn.models.matrices import is_frame, is_keyed, is_sparse
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.rationals import SMALL_ENOUGH, rational_chain
-from sojourn.models.results import polars_frame
+from sojourn.models.results import polars_frame, shown_positions
 from sojourn.models.rows import Rows
 from sojourn.models.validation import ROW_SUM_TOLERANCE, Draft
 
@@ -64,6 +65,11 @@ class Policy(Mapping[Any, Any]):
         first = np.flatnonzero(self.indices >= 0)[:21]
         pairs = zip(self.layout.states.take(first[:20]), self.layout.action_labels(self.pairs[first[:20]]), strict=True)
         return "{" + ", ".join(f"{state!r}: {action!r}" for state, action in pairs) + ", ..." * (len(first) > 20) + "}"
+
+    def _repr_html_(self) -> str:
+        shown = np.flatnonzero(self.indices >= 0)[shown_positions(len(self))]
+        columns = map(str, self.layout.states.take(shown)), map(str, self.layout.action_labels(self.pairs[shown]))
+        return notebook_html(text_table(("state", "action"), list(zip(*columns, strict=True)), len(self)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,8 @@ from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen, gather, owners
 from sojourn.models.belief_mdp import reachable_beliefs
 from sojourn.models.beliefs import Beliefs, Dynamics
-from sojourn.models.finite import MDP, Sense
+from sojourn.models.display import notebook_html, stacked
+from sojourn.models.finite import MDP, Sense, transition_table
 from sojourn.models.labels import Labels, listing, plain
 from sojourn.models.layout import Layout
 from sojourn.models.matrices import is_keyed, is_sparse
@@ -225,6 +226,10 @@ class POMDP:
         parts = [f"{len(labels):,} {labels.noun}{'s' * (len(labels) != 1)}" for labels in kinds]
         parts += [f"gamma={self.gamma!r}"] * (self.gamma is not None) + ["minimising"] * (self.sense == "min")
         return f"POMDP({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        seen = f"Observations: {self.observations!r}"
+        return notebook_html(stacked(repr(self), transition_table(self.mdp), seen))
 
 
 def update_belief(pomdp: POMDP, belief: Any, action: Any, observation: Any) -> LabelledVector:

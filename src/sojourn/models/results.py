@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from typing import Any
@@ -13,6 +13,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, frozen
+from sojourn.models.display import Shown
+from sojourn.models.display import text_table as text_table
 from sojourn.models.labels import Labels, plain
 from sojourn.models.matrices import is_sparse
 from sojourn.models.optional import import_optional
@@ -49,16 +51,6 @@ def shown_positions(count: int, most: int = _SHOWN) -> list[int]:
     return list(range(count)) if count <= most else [*range(most // 2), *range(count - most // 2, count)]
 
 
-def text_table(header: Sequence[str], lines: Sequence[Sequence[str]], total: int) -> str:
-    """Aligned columns, with a mark in the middle if `lines` are only the ends of `total`."""
-    table = [list(header), *map(list, lines)]
-    if total > len(lines):
-        table.insert(1 + len(lines) // 2, ["..."] * len(header))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in table)
-    return "\n".join("  ".join(row).rstrip() for row in padded)
-
-
 def polars_frame(columns: Mapping[str, Any]) -> Any:
     """A Polars frame. Labels of mixed or compound types become text, and fractions become floats."""
     import polars as pl
@@ -84,7 +76,7 @@ def import_pandas() -> Any:
     return import_optional("pandas", "to_pandas")
 
 
-class _ArrayLike(NDArrayOperatorsMixin):
+class _ArrayLike(NDArrayOperatorsMixin, Shown):
     """Arithmetic on a labelled result gives a plain array."""
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.kernels import drawing
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, frozen, owners
+from sojourn.models.display import Shown
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.policies import Choices
@@ -39,7 +40,7 @@ def finite_returns(returns: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Episode:
+class Episode(Shown):
     """One path. `actions[t]` and `rewards[t]` belong to the step that leaves `states[t]`; `total` is the return.
 
     `ended` tells a terminal state from a cut-off. Without actions or rewards in the model, those fields are None.
@@ -73,7 +74,7 @@ def _path_text(head: Episode, steps: int, last: Any, most: int) -> str:
     return f"{' '.join([*moves, str(last)])}  ({', '.join(notes)})"
 
 
-class Episodes(Sequence[Episode]):
+class Episodes(Shown, Sequence[Episode]):
     """A sequence of `Episode`s, kept as arrays: episode i visits `indices[bounds[i]:bounds[i + 1]]`.
 
     `indices` are positions in `model.states`. `seed` repeats the run.

@@ -11,17 +11,18 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, Ints, Mask, frozen
+from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels, listing
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.policies import Choices, Policy
-from sojourn.models.results import LabelledMatrix, LabelledVector, digits, polars_frame, shown_positions, text_table
+from sojourn.models.results import LabelledMatrix, LabelledVector, digits, polars_frame, shown_positions
 from sojourn.solvers.answer import Answer
 from sojourn.solvers.solution import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History:
+class History(Shown):
     """`values[i]` are the values of `states` after `steps[i]` steps.
 
     Episode j finished at step `episode_ends[j]` with the plain, undiscounted sum of rewards `episode_rewards[j]`.
@@ -150,4 +151,5 @@ class Learned(LabelledVector):
         if isinstance(policy := self.policy, Policy):
             actions = policy.layout.action_labels(policy.pairs[shown])
             columns["action"] = ["" if action is None else str(action) for action in actions]
-        return f"{self.summary()}\n" + text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self))
+        table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self))
+        return stacked(self.summary(), table)

@@ -11,6 +11,7 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
+from sojourn.models.display import Shown
 from sojourn.models.finite import Model
 from sojourn.models.numbers import as_number
 from sojourn.models.results import digits, polars_frame
@@ -26,7 +27,7 @@ _NEGLIGIBLE = 1e-10  # what a cut may leave out, as a share of the value of a ty
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MonteCarlo:
+class MonteCarlo(Shown):
     """The mean of sampled `returns`, and an interval that holds the true value at the rate `level`.
 
     `bias_bound` bounds what cutting off endless episodes, and rounding, can have done to the mean; the interval

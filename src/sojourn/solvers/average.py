@@ -17,6 +17,7 @@ from sojourn.errors import AccuracyError, ModelError, SojournError
 from sojourn.graph.end_components import EndComponents, end_components
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Ints, Mask, segment_sums, starts_of
+from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import MDP, MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import as_floats
@@ -30,7 +31,6 @@ from sojourn.models.results import (
     pandas_index,
     polars_frame,
     shown_positions,
-    text_table,
 )
 from sojourn.models.rows import Rows
 from sojourn.solvers.answer import RELATIVE_TARGET, Answer
@@ -51,7 +51,7 @@ _PRINTED_BIAS = 1000  # states, up to which printing a solution computes its bia
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AverageSolution:
+class AverageSolution(Shown):
     """The optimal gain of each state, and that of `policy`, lie within `error_bound` of `gain`.
 
     `solution[state]` is a gain. `bias` is computed when first read, and has an `error_bound` of its own.
@@ -108,7 +108,7 @@ class AverageSolution:
             columns["action"] = ["" if action is None else str(action) for action in actions]
         accuracy = f"gain within {bound_text(self.error_bound)}" if self.error_bound else "gain exact"
         table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self.gain))
-        return f"Average reward, {accuracy}\n{table}"
+        return stacked(f"Average reward, {accuracy}", table)
 
 
 def solve_average(model: Model, tol: float | None = None, device: str = "auto", exact: bool = False) -> AverageSolution:

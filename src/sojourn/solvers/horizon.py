@@ -15,6 +15,7 @@ from sojourn.backends.protocol import Vector
 from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, frozen
 from sojourn.models import drafts
+from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
@@ -30,7 +31,6 @@ from sojourn.models.results import (
     import_pandas,
     polars_frame,
     shown_positions,
-    text_table,
 )
 from sojourn.solvers.optimum import OVERFLOW
 from sojourn.solvers.progress import Progress
@@ -39,7 +39,7 @@ from sojourn.solvers.schedule import Schedule, blaming, device_for, read_steps
 _STRIDE = 32  # steps for which the sum of the changes stands in for measuring |v|
 
 
-class Plan(Sequence[Policy]):
+class Plan(Shown, Sequence[Policy]):
     """One `Policy` per step, from the first."""
 
     def __init__(self, layouts: list[Layout], pairs: Ints) -> None:
@@ -63,7 +63,7 @@ class Plan(Sequence[Policy]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HorizonSolution:
+class HorizonSolution(Shown):
     """`values[t]` is what each state is worth at step t, for t = 0..steps, and `policy[t]` what to do there.
 
     `solution[state]` is the value at step 0. The optimal values and the policy's own lie within `error_bound` of
@@ -110,7 +110,7 @@ class HorizonSolution:
             columns["first action"] = ["" if action is None else str(action) for action in actions]
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
         table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self.states))
-        return f"Solution over {self.steps:,} step{'s' * (self.steps != 1)}, {accuracy}\n{table}"
+        return stacked(f"Solution over {self.steps:,} step{'s' * (self.steps != 1)}, {accuracy}", table)
 
 
 def solve_horizon(

@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, frozen
+from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
 from sojourn.models.labels import plain
 from sojourn.models.numbers import as_typed
@@ -26,7 +27,6 @@ from sojourn.models.results import (
     pandas_index,
     polars_frame,
     shown_positions,
-    text_table,
 )
 from sojourn.solvers.answer import Answer
 
@@ -135,6 +135,5 @@ class Solution(LabelledVector):
             actions = self.model.layout.action_labels(self.choices.pairs[shown])
             columns["action"] = ["" if action is None else str(action) for action in actions]
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
-        return f"Solution, {accuracy}\n" + text_table(
-            list(columns), list(zip(*columns.values(), strict=True)), len(self)
-        )
+        table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self))
+        return stacked(f"Solution, {accuracy}", table)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Mask
+from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import require_model
 from sojourn.models.results import (
@@ -19,7 +20,6 @@ from sojourn.models.results import (
     pandas_index,
     polars_frame,
     shown_positions,
-    text_table,
 )
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate, read_tol
@@ -97,7 +97,7 @@ class Comparison(LabelledVector):
         ]
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
         table = text_table(["state", *columns], lines, len(self))
-        return f"{self._verdict()} of {len(self):,} states ({accuracy})\n{table}"
+        return stacked(f"{self._verdict()} of {len(self):,} states ({accuracy})", table)
 
 
 def compare(mdp: Model, policy: Any, other: Any, tol: float | None = None, exact: bool = False) -> Comparison:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeVar
 
 from sojourn.errors import SojournError
+from sojourn.models.display import Shown
 from sojourn.models.results import LabelledVector
 from sojourn.models.validation import InvalidModel
 
@@ -55,7 +56,7 @@ class Findings(list[Finding]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(Shown):
     """The outcome of `check`. It is true when `ok`.
 
     `model` is the model, if it is valid. Given values, `residuals` is Tv - v per state, `residual` its largest size,

@@ -13,9 +13,10 @@ import numpy as np
 from sojourn.backends.protocol import Sweep
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen
+from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import Choices, read_policy
-from sojourn.models.results import bound_text, digits, shown_positions, text_table
+from sojourn.models.results import bound_text, digits, shown_positions
 from sojourn.solvers.absorbing import ends_of, mend, terminating_policy
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate
@@ -62,7 +63,7 @@ class Iterate(Solution):
             columns["action"] = self.model.layout.action_labels(self.choices.pairs[shown])
         lines = [["" if cell is None else str(cell) for cell in line] for line in zip(*columns.values(), strict=True)]
         title = f"Iterate {self.iterations} of {self.method}, within {bound_text(self.error_bound)}"
-        return f"{title}\n{text_table(list(columns), lines, len(self))}"
+        return stacked(title, text_table(list(columns), lines, len(self)))
 
 
 class _Endless(Iterator[Iterate]):

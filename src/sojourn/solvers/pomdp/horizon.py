@@ -16,6 +16,7 @@ from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen
 from sojourn.models.belief_mdp import read_count
 from sojourn.models.beliefs import KEY_PRECISION, Beliefs, Dynamics
+from sojourn.models.display import Shown
 from sojourn.models.labels import Labels
 from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix, bound_text, digits
@@ -75,7 +76,7 @@ def _meet(problem: Problem, steps: int, stages: list[Stage], tree: Tree, progres
             )
 
 
-class POMDPHorizonSolution:
+class POMDPHorizonSolution(Shown):
     """`value(belief, step)` and `action(belief, step)`, by default for the start belief at step 0.
 
     `values[t]` is what the start belief is worth at step t, for t = 0..steps, and `policy[t]` takes a belief to an

@@ -12,6 +12,7 @@ import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.beliefs import Beliefs, Dynamics
+from sojourn.models.display import Shown
 from sojourn.models.labels import Labels
 from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix, bound_text
@@ -31,7 +32,7 @@ def interval_text(lower: float, upper: float) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class POMDPSolution:
+class POMDPSolution(Shown):
     """The optimal value of the start belief lies between `lower` and `upper`, and so does that of the policy `action`.
 
     `alpha_vectors` has a row for each plan, with its value in each state; `alpha_actions` are the plans' first actions.
