@@ -25,6 +25,8 @@ from sojourn.models.validation import Draft, validate
 
 Sense = Literal["max", "min"]
 
+MAX_STATES = 1_000_000  # that `from_function` finds, unless told otherwise
+
 _SAME: Any = object()
 
 
@@ -313,6 +315,20 @@ class MRP(Model):
     ) -> None:
         self._build(drafts.from_square(P, states), gamma, r=r, reward_sd=reward_sd, **options)
 
+    @classmethod
+    def from_function(
+        cls, start: Any, step: Any, gamma: Any = None, *, max_states: int = MAX_STATES, reward_range: Any = None,
+        **options: Any,
+    ) -> Any:  # fmt: skip
+        """As `MDP.from_function`, with a `step(state)` that yields (next state, probability, reward).
+
+        >>> MRP.from_function(3, lambda n: [(n - 1, 0.5, 1), (n, 0.5, 1)], gamma=1, terminal=[0])
+        MRP(4 states, 7 transitions, 1 terminal, gamma=1.0)
+        """
+        from sojourn.models.functions import from_functions
+
+        return from_functions(cls, start, None, step, gamma, max_states, reward_range, **options)
+
 
 class MDP(Model):
     """A decision process with probabilities P[s, a, s'] and rewards of shape (S,), (S, A) or (S, A, S).
@@ -355,6 +371,26 @@ class MDP(Model):
         """
         draft = drafts.from_pairs(P, offsets, states, actions, first_state)
         return cls.from_draft(draft, gamma, r=r, per_pair=True, **options)
+
+    @classmethod
+    def from_function(
+        cls, start: Any, actions: Any, step: Any, gamma: Any = None, *, max_states: int = MAX_STATES,
+        reward_range: Any = None, **options: Any,
+    ) -> Any:  # fmt: skip
+        """The states that can be reached from `start`, which may be any hashable values.
+
+        `actions(state)` lists the actions, and `step(state, action)` yields (next state, probability, reward).
+        `terminal` lists the states where the process ends, or is a function that tells them.
+
+        With a gamma below 1 and `reward_range=(low, high)` there may be infinitely many states. The result is then an
+        `InfiniteModel`, which `solve` explores until the bound at the start is met.
+
+        >>> MDP.from_function(0, lambda n: [0, 1], lambda n, up: [(min(n + up, 4), 1, n)], gamma=0.9)
+        MDP(5 states, 2 actions, 10 transitions, gamma=0.9)
+        """
+        from sojourn.models.functions import from_functions
+
+        return from_functions(cls, start, actions, step, gamma, max_states, reward_range, **options)
 
     @classmethod
     def from_gymnasium(cls, env: Any, gamma: Any = None, **options: Any) -> Self:

@@ -8,25 +8,37 @@ from typing import TYPE_CHECKING, Any, overload
 
 from sojourn.backends.choice import check_device
 from sojourn.errors import ModelError
+from sojourn.models.continuous import GridMDP
 from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.functions import InfiniteModel
+from sojourn.models.lqr import LQR
 from sojourn.models.numbers import Number, as_number
 from sojourn.models.policies import Choices, read_policy, require_model
 from sojourn.models.pomdp import POMDP
 from sojourn.models.rationals import rational_chain, rational_rows
+from sojourn.solvers.grids import GridSolution
 from sojourn.solvers.optimum import Problem, optimise
 from sojourn.solvers.search import METHODS
 from sojourn.solvers.solution import Solution
 
 if TYPE_CHECKING:
+    from sojourn.solvers.frontier import FrontierSolution
     from sojourn.solvers.pomdp.solution import POMDPSolution
+    from sojourn.solvers.regulators import LQRSolution
 
 
+@overload
+def solve(model: GridMDP, tol: float | None = None, method: str = "auto", device: str = "auto") -> GridSolution: ...
 @overload
 def solve(
     model: Model, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False
 ) -> Solution: ...
 @overload
 def solve(model: POMDP, tol: float | None = None, *, time_limit: float | None = None) -> POMDPSolution: ...
+@overload
+def solve(model: LQR, tol: float | None = None) -> LQRSolution: ...
+@overload
+def solve(model: InfiniteModel, tol: float | None = None) -> FrontierSolution: ...
 def solve(
     model: Any, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False,
     time_limit: float | None = None,
@@ -41,7 +53,8 @@ def solve(
     `exact=True` returns `Fraction`s, reading 0.55 as 11/20.
 
     For a `POMDP`, `tol` is the gap between the bounds at the start belief, and the search stops after `time_limit`
-    seconds with the bounds reached.
+    seconds with the bounds reached. For an `LQR` it bounds the entries of P, and for an infinite model from
+    `from_function` the value at the start.
 
     >>> solve(sj.MRP([[0.7, 0.3], [0.2, 0.8]], r=[1, 4], gamma=0.9), exact=True).values.tolist()
     [Fraction(272, 11), Fraction(332, 11)]
@@ -57,6 +70,16 @@ def solve(
 
         _refuse_options(model, options, allowed="time_limit")
         return solve_pomdp(model, tol, time_limit)
+    if isinstance(model, LQR):
+        from sojourn.solvers.lqr import solve_lqr
+
+        _refuse_options(model, options, allowed="")
+        return solve_lqr(model, tol)
+    if isinstance(model, InfiniteModel):
+        from sojourn.solvers.frontier import solve_frontier
+
+        _refuse_options(model, options, allowed="")
+        return solve_frontier(model, read_tol(tol))
     gamma = discount_of(model)
     _refuse_options(model, options, allowed="method device exact")
     problem = Problem(
@@ -117,4 +140,5 @@ def _solution(
         answer = replace(answer, values=values)
     if method == "auto" or answer.precision == "rational":
         method = "policy_iteration"  # what both are, however roughly or exactly they evaluate
-    return Solution(model, answer, method, choices or Choices.certain(answer.policy))
+    kind = GridSolution if isinstance(model, GridMDP) and choices is None else Solution
+    return kind(model, answer, method, choices or Choices.certain(answer.policy))

@@ -12,6 +12,7 @@ from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import Floats
 from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.lqr import LQR
 from sojourn.models.results import LabelledVector, digits
 from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.fates import find_fates
@@ -64,6 +65,8 @@ def check_with(
     model = None if found else reading.model
     if isinstance(model, Model) and model.rows.all_states is None and not isinstance(model, MarkovChain):
         found.attempt("undefined_total", lambda: _check_discount(model, found))
+    if isinstance(model, LQR):
+        found.attempt("riccati", lambda: solve(model))
     if values is None:
         return Report(list(found), model)
     if model is None or not Report(found).ok:
@@ -114,6 +117,8 @@ def _check_values(
     reading: Reading, values: ValuesFor, tol: float | None, found: Findings
 ) -> tuple[LabelledVector, float]:
     model = reading.model
+    if hasattr(model, "finite_refusal"):
+        raise ModelError(f"An {type(model).__name__} has no list of states to give values for. Leave values out.")
     if not isinstance(model, Model):
         raise ModelError(f"A {type(model).__name__} has a value per belief, not per state. Leave values out.")
     bellman = Operator(model)

@@ -13,8 +13,10 @@ from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, Mask, starts_of
 from sojourn.models import drafts
 from sojourn.models.finite import MDP, MRP, MarkovChain, Model
+from sojourn.models.functions import InfiniteModel
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
+from sojourn.models.lqr import LQR
 from sojourn.models.matrices import Matrix, is_frame, is_sparse, read_matrix
 from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers
 from sojourn.models.pomdp import POMDP
@@ -41,7 +43,7 @@ def read_anything(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Fi
         P, gamma = _read_file(P, gamma, options, found), None
         if P is None:
             return Reading()
-    if isinstance(P, Model | POMDP):
+    if isinstance(P, Model | POMDP | LQR | InfiniteModel):
         return Reading(_changed(P, r, gamma, options, found))
     return _read_arrays(P, r, gamma, options, found)
 
@@ -54,7 +56,7 @@ def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings) 
     return found.attempt("file", lambda: load(path, gamma=gamma, **settings))
 
 
-def _changed(model: Model | POMDP, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
+def _changed(model: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
     for name in options.keys() & {"states", "actions", "offsets", "reward"}:
         found.add(Finding("option", f"{name}= does not apply to a model that is already built. Leave it out."))
         del options[name]

@@ -1,0 +1,188 @@
+"""The linear-quadratic regulator over a fixed number of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import AccuracyError, ModelError
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
+from sojourn.kernels.enclosures import Ball, Dyadic
+from sojourn.models.lqr import LQR, read_form
+from sojourn.solvers.answer import RELATIVE_TARGET
+from sojourn.solvers.progress import Progress
+from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
+from sojourn.solvers.riccati import Step, rounding_margin, symmetric, trace_product, within
+from sojourn.solvers.schedule import read_steps
+
+MOST_STEPS = 1_000_000
+MOST_CELLS = 100_000_000  # in the matrices of all steps
+_BLOCK_CELLS = 50_000  # of the steps that are verified together
+_EXACT_CELLS = 1_500_000  # of all steps, up to which exact arithmetic may redo them
+
+
+def solve_lqr_horizon(model: LQR | Sequence[LQR], steps: int | None, final: Any = None) -> LQRHorizonSolution:
+    """The least expected cost of `steps` steps and then x' final x. No control need stabilise the system.
+
+    `model` may be a list with one `LQR` per step. `final` is given as Q is, or is an earlier solution.
+
+    >>> solve_lqr_horizon(sj.LQR(A=1, B=1, Q=1, R=1), 3).P.ravel().round(9).tolist()
+    [1.6, 1.5, 1.0, 0.0]
+    """
+    first, models = _read_models(model, steps)
+    steps, (n, m) = len(models), first.B.shape
+    K, P, X = np.empty((steps, m, n)), np.empty((steps + 1, n, n)), np.zeros((steps + 1, n, n))
+    constant, constant_bound = np.zeros(steps + 1), np.zeros(steps + 1)
+    P[-1], X[-1], constant[-1], constant_bound[-1] = _read_final(final, n)
+    block = max(_BLOCK_CELLS // (n + m) ** 2, 1)
+    blocks = [(max(end - block, 0), end) for end in range(steps, 0, -block)]
+    with Progress() as progress, np.errstate(all="ignore"):
+        proven = True
+        for begin, end in blocks:
+            progress.show(f"Solving: {end:,} steps to go")
+            stages, span = models[begin:end], slice(begin, end + 1)
+            _recurse(stages, K[begin:end], P[span], begin)
+            proven = proven and _enclose(_stacked(stages), K[begin:end], P[span], X[span])
+        tight = proven and X.max() <= RELATIVE_TARGET * abs(P).max()
+        if not tight and steps * ((n + m) ** 2 + 150) <= _EXACT_CELLS:
+            precise = K.copy(), P.copy(), X.copy()
+            if _recurse_precisely(models, *precise, progress):
+                (K, P, X), proven = precise, True
+        if not proven:
+            raise AccuracyError(
+                "No bound could be proven: rounding errors grow too fast, as when an unstable mode costs next to "
+                "nothing or is barely within reach of B. Give it a cost in Q, or give fewer steps."
+            )
+        for begin, end in blocks:
+            noise, span = _stacked(models[begin:end]).noise, slice(begin, end + 1)
+            if noise.any() or constant[end] or constant_bound[end]:
+                _add_noise(noise, first.gamma, P[span], X[span], constant[span], constant_bound[span])
+    if not np.isfinite(constant_bound[:-1]).all() and np.isfinite(constant[-1]):
+        raise ModelError("The cost of the noise overflows float64. Give fewer steps, or larger units.")
+    bound = float(np.linalg.diagonal(X).max())
+    K, P, constant, X, constant_bound = map(frozen, (K, P, constant, X, constant_bound))
+    return LQRHorizonSolution(first, models, K, P, constant, X, constant_bound, bound)
+
+
+def _read_models(model: LQR | Sequence[LQR], steps: int | None) -> tuple[LQR, tuple[LQR, ...]]:
+    first = model if isinstance(model, LQR) else model[0]
+    count = len(model) if steps is None and not isinstance(model, LQR) else read_steps(steps)
+    most = min(MOST_STEPS, MOST_CELLS // (first.n_states * (2 * first.n_states + first.n_controls)))
+    if count > most:
+        raise ModelError(f"steps is {count:,}, but at most {most:,} are kept of this model. Give fewer, or use solve.")
+    if isinstance(model, LQR):
+        return model, (model,) * count
+    if len(model) < count:
+        raise ModelError(f"The list holds {len(model)} models for {count} steps. Give one per step.")
+    for step, each in enumerate(model[:count]):
+        if not isinstance(each, LQR) or each.B.shape != first.B.shape or each.gamma != first.gamma:
+            raise ModelError(
+                f"The model at step {step} is {each!r:.80}, but the first is {first!r}. "
+                "Give every step an LQR with the same sizes and gamma."
+            )
+    return first, tuple(model[:count])
+
+
+def _read_final(final: Any, n: int) -> tuple[Floats, Floats, float, float]:
+    """P, its spread, the constant and its bound."""
+    constant, spread = 0.0, np.zeros((n, n))
+    if isinstance(final, LQRSolution):
+        final, constant = final.P, final.constant
+    elif isinstance(final, LQRHorizonSolution):
+        final, constant = final.P[0], float(final.constant[0])
+    form = read_form(0 if final is None else final, "final", n, "state")
+    if (form == form.T).all():
+        return form, spread, constant, 0.0
+    mean = symmetric(Ball.of(form))
+    return mean.middle, within(mean.radius, spread), constant, 0.0
+
+
+def _stacked(stages: tuple[LQR, ...]) -> Any:
+    """The arrays of some steps, stacked if they differ."""
+    if len(set(stages)) == 1:
+        return stages[0]
+    names = ("A", "B", "Q", "R", "N", "noise")
+    arrays = {name: np.stack([getattr(stage, name) for stage in stages]) for name in names}
+    return SimpleNamespace(gamma=stages[0].gamma, **arrays)
+
+
+def _recurse(stages: tuple[LQR, ...], K: Floats, P: Floats, begin: int) -> None:
+    """Fill in K and P from the last P, in the form that adds costs up and so keeps them semidefinite."""
+    from scipy.linalg.lapack import dposv
+
+    for t in reversed(range(len(stages))):
+        stage = stages[t]
+        later = stage.gamma * P[t + 1]
+        pull = stage.B.T @ later
+        curvature = stage.R + pull @ stage.B
+        _, gain, failed = dposv(curvature, pull @ stage.A + stage.N.T)
+        if failed and np.isfinite(curvature).all():
+            raise ModelError(
+                f"At step {begin + t} no single control is best: R + gamma B'PB has the eigenvalue "
+                f"{np.linalg.eigvalsh(curvature)[0]:.6g}, so some control is free or pays without limit. "
+                "Give a positive definite R, and check the signs of Q, N and final: they are costs."
+            )
+        F = stage.A - stage.B @ gain
+        cost = stage.Q + gain.T @ (stage.R @ gain - 2 * stage.N.T) + F.T @ later @ F
+        K[t], P[t] = gain, (cost + cost.T) * 0.5
+    for t in np.flatnonzero(~np.isfinite(P).all(axis=(1, 2)))[-1:]:
+        raise ModelError(
+            f"The cost from step {begin + t} on overflows float64, as when the system cannot be stabilised. "
+            "Give fewer steps, or a lower gamma."
+        )
+
+
+def _enclose(system: Any, K: Floats, P: Floats, X: Floats) -> bool:
+    """Fill in the spreads from the last one, and verify them."""
+    step = Step.of(system, K, Ball.of(P[:-1]), Ball.of(P[1:]))
+    F, sizes, identity = step.F.middle, step.F.size, np.eye(P.shape[-1])
+    for attempt in range(4):
+        try:
+            margins = step.margin(X[1:] if attempt else None)
+        except np.linalg.LinAlgError:
+            break
+        if attempt:
+            margins = 2**attempt * (margins + rounding_margin(sizes, X[1:]))
+        halves, gamma = margins[:, None] * identity / 2, system.gamma / 2
+        for t in reversed(range(len(K))):
+            half = gamma * (F[t].T @ X[t + 1] @ F[t]) + halves[t]
+            X[t] = half + half.T
+        if step.encloses(Ball.of(X[:-1]), Ball.of(X[1:])):
+            return True
+    return False
+
+
+def _recurse_precisely(models: tuple[LQR, ...], K: Floats, P: Floats, X: Floats, progress: Progress) -> bool:
+    """Correct K, P and X, with exact steps between matrices that are each the sum of two in float64."""
+    cost, spread, zero = Dyadic.of(P[-1]), Dyadic.of(X[-1]), Dyadic.of(np.zeros_like(P[-1]))
+    try:
+        for t in reversed(range(len(models))):
+            progress.show(f"Solving precisely: {t + 1:,} steps to go")
+            step = Step.of(models[t], K[t], zero, cost)
+            K[t] -= np.linalg.solve(step.S.ball().middle, step.G.ball().middle)
+            step = Step.of(models[t], K[t], zero, cost)
+            cost, rounded_cost = step.E.shortened()
+            step = replace(step, E=step.E - cost)
+            rough, later = step.rounded(), spread.ball().middle
+            margin = 4 * rough.margin(later) + UNIT_ROUNDOFF * rounding_margin(rough.F.size, later)
+            following, exact = spread, step.F.T @ spread @ step.F * step.gamma + Dyadic.of(np.diag(margin))
+            spread, rounded_spread = exact.shortened()
+            if not step.encloses(spread, following):
+                return False
+            P[t], X[t] = rounded_cost.middle, within(rounded_cost.radius + rounded_spread.radius, rounded_spread.middle)
+    except (np.linalg.LinAlgError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def _add_noise(noise: Floats, gamma: float, P: Floats, X: Floats, constant: Floats, bound: Floats) -> None:
+    """Fill in c_t = gamma (c_(t+1) + trace(P_(t+1) noise)) and its bound."""
+    costs, errors = trace_product(P[1:], X[1:], noise)
+    for t in reversed(range(len(costs))):
+        constant[t] = gamma * (constant[t + 1] + costs[t])
+        rounding = 4 * UNIT_ROUNDOFF * abs(constant[t])
+        bound[t] = (gamma * (bound[t + 1] + errors[t]) + rounding) * (1 + 8 * UNIT_ROUNDOFF)

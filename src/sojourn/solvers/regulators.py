@@ -1,0 +1,158 @@
+"""The results of solving an `LQR`."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import AccuracyError, ModelError
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, frozen
+from sojourn.models.labels import plain
+from sojourn.models.lqr import LQR
+from sojourn.models.results import bound_text
+from sojourn.solvers.optimum import OVERFLOW
+from sojourn.solvers.riccati import quadratic, trace_product
+
+
+def _value(points: Floats, P: Floats, constant: float) -> Any:
+    with np.errstate(over="ignore", invalid="ignore"):
+        cost = quadratic(points, P)
+    if not np.isfinite(cost).all():
+        raise ModelError(OVERFLOW)
+    return plain(cost + constant)
+
+
+def _value_bound(points: Floats, P: Floats, X: Floats, constant: float, constant_bound: float) -> Any:
+    if math.isinf(constant):
+        return plain(np.zeros(points.shape[:-1])[()])
+    rounding = (2 * len(P) + 8) * UNIT_ROUNDOFF
+    sizes = quadratic(abs(points), abs(P) + abs(X)) + abs(constant)
+    return plain((quadratic(points, X) + constant_bound + rounding * sizes) * (1 + rounding))
+
+
+def _shown(name: str, matrix: Floats) -> str:
+    return f"{name} = " + np.array2string(matrix + 0.0, precision=6, threshold=64, prefix=f"{name} = ")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LQRSolution:
+    """The control u = -Kx, and its cost x'Px + `constant`.
+
+    The optimal cost matrix, and that of this very K, lie between P - `spread` and P + `spread` as quadratic forms.
+    So each of their entries is within `error_bound` of P's. `residual` is the Riccati equation's largest.
+    """
+
+    model: LQR
+    K: Floats
+    P: Floats
+    spread: Floats
+    error_bound: float
+    residual: float
+    iterations: int
+    method = "riccati"
+
+    @cached_property
+    def closed_loop(self) -> Floats:
+        """A - BK."""
+        return frozen(self.model.A - self.model.B @ self.K)
+
+    @cached_property
+    def eigenvalues(self) -> Array:
+        """Those of the closed loop, largest first. The true ones are proven to be below 1 / sqrt(gamma) in size."""
+        eigenvalues = np.linalg.eigvals(self.closed_loop)
+        return frozen(eigenvalues[np.argsort(-abs(eigenvalues), kind="stable")])
+
+    @property
+    def noise_cost(self) -> float:
+        """trace(P noise). Without a discount, it is the least average cost per step."""
+        return float(trace_product(self.P, self.spread, self.model.noise)[0])
+
+    @property
+    def constant(self) -> float:
+        """What noise adds to every value. Without a discount it is infinite."""
+        return self._constant[0]
+
+    @cached_property
+    def _constant(self) -> tuple[float, float]:
+        gamma = self.model.gamma
+        cost, error = map(float, trace_product(self.P, self.spread, self.model.noise))
+        if gamma < 1:
+            horizon = gamma / (1 - gamma)
+            return horizon * cost, horizon * error * (1 + 8 * UNIT_ROUNDOFF)
+        if abs(cost) <= error and error:
+            raise AccuracyError(
+                f"Noise costs 0 a step to within {error:.2g}, so its undiscounted total may be 0 or infinite. "
+                "Give a gamma below 1, or leave the noise out."
+            )
+        return math.copysign(math.inf, cost) if cost else 0.0, 0.0
+
+    def value(self, x: Any) -> Any:
+        """The expected cost from a state, or from each row of an array of them."""
+        return _value(self.model.points(x), self.P, self.constant)
+
+    def value_bound(self, x: Any) -> Any:
+        """The optimal cost from x, and that of following K, are within this of `value(x)`."""
+        return _value_bound(self.model.points(x), self.P, self.spread, *self._constant)
+
+    def action(self, x: Any) -> Floats:
+        """The control -Kx."""
+        return 0 - self.model.points(x) @ self.K.T
+
+    def __repr__(self) -> str:
+        heading = f"LQR solution, u = -Kx, with P within {bound_text(self.error_bound)}"
+        radius = f"Closed-loop spectral radius {abs(self.eigenvalues[0]):.6g}"
+        return "\n".join([heading, _shown("K", self.K), _shown("P", self.P), radius])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LQRHorizonSolution:
+    """The control u = -K[t] x for t = 0..steps - 1, and the cost x'P[t]x + constant[t] from step t = 0..steps on.
+
+    `spread[t]` and `error_bound` mean what they do in an `LQRSolution`. `model` is the one in force at step 0, and
+    `models` has one for each step.
+    """
+
+    model: LQR
+    models: tuple[LQR, ...]
+    K: Floats
+    P: Floats
+    constant: Floats
+    spread: Floats
+    constant_bound: Floats
+    error_bound: float
+    method = "backward_induction"
+
+    @property
+    def steps(self) -> int:
+        return len(self.K)
+
+    def value(self, x: Any, step: int = 0) -> Any:
+        """The expected cost from a state at `step`, or from each row of an array of them."""
+        step = self._step(step, self.steps)
+        return _value(self.model.points(x), self.P[step], self.constant[step])
+
+    def value_bound(self, x: Any, step: int = 0) -> Any:
+        """The optimal cost from x, and that of following K, are within this of `value(x, step)`."""
+        step = self._step(step, self.steps)
+        return _value_bound(
+            self.model.points(x), self.P[step], self.spread[step], self.constant[step], self.constant_bound[step]
+        )
+
+    def action(self, x: Any, step: int = 0) -> Floats:
+        """The control -K[step] x."""
+        return 0 - self.model.points(x) @ self.K[self._step(step, self.steps - 1)].T
+
+    def _step(self, step: Any, last: int) -> int:
+        if not isinstance(step, numbers.Integral) or not 0 <= int(step) <= last:
+            raise ModelError(f"step is {step!r:.60}. Give a whole number from 0 to {last}.")
+        return int(step)
+
+    def __repr__(self) -> str:
+        steps = f"{self.steps:,} step{'s' * (self.steps != 1)}"
+        heading = f"LQR solution over {steps}, u = -K[t] x, with P within {bound_text(self.error_bound)}"
+        return "\n".join([heading, *(_shown("K[0]", K) for K in self.K[:1]), _shown("P[0]", self.P[0])])
