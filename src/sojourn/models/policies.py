@@ -255,8 +255,8 @@ def induce(mdp: Model, policy: Any) -> MRP:
 
 def require_model(model: Any) -> Model:
     """Refuse what is not a whole finite model."""
-    if hasattr(model, "belief_mdp"):
-        raise ModelError("This needs the state in view, and a POMDP hides it. Use pomdp.mdp, or pomdp.belief_mdp().")
+    if hasattr(model, "finite_refusal"):  # a model of another kind says itself what to do instead
+        raise ModelError(model.finite_refusal)
     if not isinstance(model, Model):
         raise ModelError(
             f"Expected a MarkovChain, MRP or MDP, not {type(model).__name__}. Build one from the arrays first, "

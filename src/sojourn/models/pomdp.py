@@ -50,6 +50,8 @@ class POMDP:
     POMDP(2 states, 1 action, 2 observations, gamma=0.9)
     """
 
+    finite_refusal = "This needs the state in view, and a POMDP hides it. Use pomdp.mdp, or pomdp.belief_mdp()."
+
     mdp: MDP  # the same process with its state in view
     observations: Labels
     moves: Rows  # row s * n_actions + a leads to next states

@@ -77,6 +77,11 @@ def explain_solution(solution: Solution, position: int, optimal: bool) -> Explan
     return Explanation(state, solution[state], solution.error_bound, *forms)
 
 
+def derivation_on(page: Text, solution: Solution, position: int, optimal: bool) -> str:
+    """The derivation on any kind of page."""
+    return _Writer(page, _Lookahead(solution, position), optimal).write()
+
+
 def _is_optimal(solution: Solution) -> bool:
     """A solution does not say whether `solve` or `evaluate` made it, but no action improves on the former's."""
     model = solution.model
