@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Ints
+from sojourn.models.display import Shown
 from sojourn.models.exploration import Batch, Explorer, Rules
 from sojourn.models.finite import MDP, MRP, Model
 from sojourn.models.labels import Labels, listing, plain
@@ -21,7 +22,7 @@ MOST_STATES = 2**31 - 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InfiniteModel:
+class InfiniteModel(Shown):
     """A discounted model with bounded rewards, whose states `solve` finds as far as they matter to `starts`."""
 
     rules: Rules

@@ -9,8 +9,11 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, frozen
+from sojourn.models.display import notebook_html, stacked
+from sojourn.models.labels import Labels
 from sojourn.models.matrices import is_sparse
 from sojourn.models.numbers import as_floats, as_gamma, as_numbers
+from sojourn.models.results import LabelledMatrix
 
 _ROUNDING = 1e-9  # the share by which a computed matrix may miss being symmetric or semidefinite
 
@@ -90,6 +93,16 @@ class LQR:
         n, m = self.B.shape
         noisy = ", with noise" * bool(self.noise.any())
         return f"LQR({n} state{'s' * (n != 1)}, {m} control{'s' * (m != 1)}, gamma={self.gamma!r}{noisy})"
+
+    def _repr_html_(self) -> str:
+        matrices = {name: getattr(self, name) for name in ("A", "B", "Q", "R", "N", "noise")}
+        return notebook_html(stacked(repr(self), *(matrix_table(*each) for each in matrices.items() if each[1].any())))
+
+
+def matrix_table(name: str, matrix: Floats, error_bound: float = 0.0) -> str:
+    """A matrix under its name, to the digits that its bound supports."""
+    height, width = matrix.shape
+    return repr(LabelledMatrix(matrix.view(), Labels(height, name), Labels(width), name, error_bound))
 
 
 def finite_array(values: Any, name: str) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, frozen
+from sojourn.models.display import Shown
 from sojourn.models.lqr import LQR, finite_array, read_matrix
 from sojourn.models.results import import_pandas, polars_frame
 from sojourn.sampling.effort import read_count
@@ -26,7 +27,7 @@ Controller = Callable[[Floats, int], Floats]  # the controls for rows of states 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trajectories:
+class Trajectories(Shown):
     """`states[episode, t]` for t = 0..steps, and the `controls` and `costs` of each step.
 
     `returns` is each episode's discounted cost. It includes the final cost of a finite-horizon policy that ran to its

@@ -14,6 +14,7 @@ from sojourn.backends.choice import open_backend
 from sojourn.errors import AccuracyError, LabelError, ModelError
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask, segment_sums, starts_of
+from sojourn.models.display import stacked
 from sojourn.models.exploration import Batch, Explorer, Outgrown
 from sojourn.models.finite import MDP, Model
 from sojourn.models.functions import InfiniteModel
@@ -99,7 +100,7 @@ class FrontierSolution(LabelledVector):
         heading = (
             f"Solution, within {bound_text(self.error_bound)} in {len(self):,} of {len(self.lower):,} states found"
         )
-        return f"{heading}\n{super().__repr__()}"
+        return stacked(heading, super().__repr__())
 
 
 def solve_frontier(model: InfiniteModel, tol: float | None = None) -> FrontierSolution:

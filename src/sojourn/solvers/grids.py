@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import Floats, frozen
 from sojourn.models.continuous import GridMDP, build
+from sojourn.models.display import stacked
 from sojourn.models.grids import Grid, Weights
 from sojourn.models.labels import plain
 from sojourn.solvers.optimum import Problem, optimise
@@ -134,8 +135,8 @@ class GridSolution(Solution):
         return frozen(gaps.ravel() + self.error_bound)
 
     def __repr__(self) -> str:
-        heading, table = super().__repr__().split("\n", 1)
+        heading, table = self._printed()
         lines = [f"{heading} for the grid model; .grid_error estimates the grid's own error"]
         if self.left_grid:
             lines.append(f"A step leaves the grid with probability up to {self.left_grid:.3g}, and stops at its edge")
-        return "\n".join([*lines, table])
+        return stacked(*lines, table)

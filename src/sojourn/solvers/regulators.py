@@ -12,8 +12,9 @@ import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, frozen
+from sojourn.models.display import Shown, stacked
 from sojourn.models.labels import plain
-from sojourn.models.lqr import LQR
+from sojourn.models.lqr import LQR, matrix_table
 from sojourn.models.results import bound_text
 from sojourn.solvers.optimum import OVERFLOW
 from sojourn.solvers.riccati import quadratic, trace_product
@@ -35,12 +36,8 @@ def _value_bound(points: Floats, P: Floats, X: Floats, constant: float, constant
     return plain((quadratic(points, X) + constant_bound + rounding * sizes) * (1 + rounding))
 
 
-def _shown(name: str, matrix: Floats) -> str:
-    return f"{name} = " + np.array2string(matrix + 0.0, precision=6, threshold=64, prefix=f"{name} = ")
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class LQRSolution:
+class LQRSolution(Shown):
     """The control u = -Kx, and its cost x'Px + `constant`.
 
     The optimal cost matrix, and that of this very K, lie between P - `spread` and P + `spread` as quadratic forms.
@@ -106,11 +103,11 @@ class LQRSolution:
     def __repr__(self) -> str:
         heading = f"LQR solution, u = -Kx, with P within {bound_text(self.error_bound)}"
         radius = f"Closed-loop spectral radius {abs(self.eigenvalues[0]):.6g}"
-        return "\n".join([heading, _shown("K", self.K), _shown("P", self.P), radius])
+        return stacked(heading, matrix_table("K", self.K), matrix_table("P", self.P, self.error_bound), radius)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LQRHorizonSolution:
+class LQRHorizonSolution(Shown):
     """The control u = -K[t] x for t = 0..steps - 1, and the cost x'P[t]x + constant[t] from step t = 0..steps on.
 
     `spread[t]` and `error_bound` mean what they do in an `LQRSolution`. `model` is the one in force at step 0, and
@@ -155,4 +152,5 @@ class LQRHorizonSolution:
     def __repr__(self) -> str:
         steps = f"{self.steps:,} step{'s' * (self.steps != 1)}"
         heading = f"LQR solution over {steps}, u = -K[t] x, with P within {bound_text(self.error_bound)}"
-        return "\n".join([heading, *(_shown("K[0]", K) for K in self.K[:1]), _shown("P[0]", self.P[0])])
+        gains = (matrix_table("K[0]", K) for K in self.K[:1])
+        return stacked(heading, *gains, matrix_table("P[0]", self.P[0], self.error_bound))

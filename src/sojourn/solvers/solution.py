@@ -128,6 +128,10 @@ class Solution(LabelledVector):
         return polars_frame({"state": self.states, **self._columns()})
 
     def __repr__(self) -> str:
+        return stacked(*self._printed())
+
+    def _printed(self) -> tuple[str, str]:
+        """A heading and a table."""
         shown = shown_positions(len(self))
         columns = {"state": [str(self.states[at]) for at in shown]}
         columns["value"] = [digits(self.values[at], self.error_bound) for at in shown]
@@ -136,4 +140,4 @@ class Solution(LabelledVector):
             columns["action"] = ["" if action is None else str(action) for action in actions]
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
         table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self))
-        return stacked(f"Solution, {accuracy}", table)
+        return f"Solution, {accuracy}", table
