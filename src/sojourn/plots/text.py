@@ -1,0 +1,73 @@
+"""Words and numbers as Plotly shows them."""
+
+from __future__ import annotations
+
+import math
+import re
+import textwrap
+from typing import Any
+
+from sojourn.models.results import bound_text, digits
+
+# Plotly reads tags and entities, hands $...$ to MathJax, and fills in %{...}. It decodes numeric entities last.
+_MARKUP = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "{": "&#123;"})
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_LONGEST = 120
+GAMMA = "\N{GREEK SMALL LETTER GAMMA}"
+MINUS = "\N{MINUS SIGN}"
+
+
+def spelled(label: Any, most: int = _LONGEST) -> str:
+    """A label on one line of at most `most` characters. It keeps both ends, which tell most labels apart.
+
+    >>> spelled((0.1 + 0.2, "up")), spelled("a very long name, no. 7", most=12)
+    ('(0.3, up)', 'a very…no. 7')
+    """
+    if isinstance(label, tuple):
+        text = f"({', '.join(map(spelled, label[:most]))})"
+    else:
+        text = f"{label:.10g}" if isinstance(label, float) else str(label)
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def safe(label: Any, most: int = _LONGEST) -> str:
+    """A user's label or text, such that Plotly shows it as typed. Everything from a user goes through here.
+
+    >>> safe("<b>R&D</b>")
+    '&lt;b&gt;R&amp;D&lt;/b&gt;'
+    """
+    return spelled(label, most).translate(_MARKUP)
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Plain text as safe lines."""
+    return [safe(line) for line in textwrap.wrap(text, width)]
+
+
+def number(value: Any, error_bound: float = 0.0, most: int = 4) -> str:
+    """A number to the digits that its bound supports, and about `most` of them.
+
+    >>> number(22.530120481), number(123456.7), number(math.inf)
+    ('22.53', '123457', '∞')
+    """
+    value = float(value)
+    if math.isnan(value):
+        return "undefined"
+    if 1 <= abs(value) < 1e7:
+        most = max(most, len(str(round(abs(value)))))
+    return digits(value, error_bound, most).replace("inf", "∞").replace("-", MINUS)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def accuracy(error_bound: float) -> str:
+    """The sentence that gives a bound; none where there is no rounding, or no bound."""
+    return f"Within {bound_text(error_bound)}." if 0 < error_bound < math.inf else ""
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

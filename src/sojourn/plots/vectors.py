@@ -1,0 +1,143 @@
+"""Figures of one number per state: bars for a few states, a curve for ordered ones, a summary for any number."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sojourn.kernels.arrays import Floats, Ints
+from sojourn.models.labels import Labels
+from sojourn.plots import marks
+from sojourn.plots.quantities import Quantity, quantity_of
+from sojourn.plots.text import capital, counted, number, safe
+from sojourn.plots.theme import BLUE, INK, VERMILION, Figure, Panel, Spec, axis, figure, stroke
+
+MOST_BARS = 30
+_MOST_CHOSEN = 200
+_EXTREMES = 6
+_CURVE_INTERVALS = 200  # each costs a solve
+LABEL_WIDTH = 20
+
+
+def values_figure(vector: Any, *, states: Any = None) -> Figure:
+    """Bars, or dots with intervals. Many states make a curve if their labels are numbers, and else a summary."""
+    quantity = quantity_of(vector)
+    n = len(quantity.labels)
+    if states is not None or n <= MOST_BARS:
+        shown = np.arange(n) if states is None else marks.chosen(quantity.labels, states, _MOST_CHOSEN)
+        return figure(quantity.title, quantity.notes, bars(quantity, shown))
+    if n <= (_CURVE_INTERVALS if quantity.limits else marks.MOST_POINTS) and is_numeric(quantity.labels):
+        return curve_figure(quantity)
+    return summary_figure(quantity)
+
+
+def summary_figure(vector: Any) -> Figure:
+    """The states at both extremes, over a histogram of all."""
+    quantity = quantity_of(vector)
+    values, noun = quantity.values, quantity.labels.noun
+    if quantity.name in ("long-run share of time", "probability", "visits", "belief"):
+        shown, which = marks.largest(values, 2 * _EXTREMES), "The highest"
+    else:
+        ends = np.r_[marks.largest(values, _EXTREMES), marks.largest(-values, _EXTREMES)[::-1]]
+        shown, which = np.array(list(dict.fromkeys(ends.tolist()))), "The highest and lowest"
+    notes = [*quantity.notes, f"{which} of {counted(len(values), noun)}, then all."]
+    return figure(quantity.title, notes, bars(quantity, shown), marks.histogram(values, safe(quantity.name), noun, 170))
+
+
+def is_numeric(labels: Labels) -> bool:
+    return labels.default or all(isinstance(label, numbers.Real) and abs(float(label)) < 1e300 for label in labels)
+
+
+def along(labels: Labels) -> tuple[Floats, Ints]:
+    """Numeric labels in rising order, and their positions."""
+    x = marks.floats(labels)
+    order = np.argsort(x, kind="stable")
+    return x[order], order
+
+
+def curve_figure(vector: Any) -> Figure:
+    """The values against the states' own numbers, over the action taken in each."""
+    quantity = quantity_of(vector)
+    x, order = along(quantity.labels)
+    y, name = quantity.values[order], safe(quantity.name)
+    traces = [marks.line(x, y, name, stroke(0), showlegend=False), *marks.infinities(x, y, marks.extent(y))]
+    if quantity.limits:
+        traces.insert(0, marks.band(x, *quantity.limits(order), "interval"))
+    panels = [Panel(traces, axis(capital(quantity.labels.noun)), axis(capital(name)))]
+    if quantity.policy is not None and quantity.policy.layout.actions is not None:
+        panels.append(action_panel(x, quantity.policy.indices[order], quantity.policy.layout.actions, 130))
+        panels[1].x["matches"] = "x"
+    return figure(quantity.title, quantity.notes, *panels)
+
+
+def action_panel(x: Floats, codes: Ints, actions: Labels, height: float) -> Panel:
+    """Which action is taken along an axis of states. `codes` are positions in `actions`, or -1."""
+    x, codes = x[codes >= 0], codes[codes >= 0]
+    if is_numeric(actions):
+        y, up = marks.floats(actions)[codes], axis("Action")
+        up |= marks.whole_ticks(float(np.ptp(y))) if len(y) and (y == y.round()).all() else {}
+    else:
+        used, y = np.unique(codes, return_inverse=True)
+        ticks = marks.spaced(len(used), int(height // 16))
+        up = axis("Action", zeroline=False, **named_ticks(ticks, actions.take(used[ticks])))
+    dots = marks.line(
+        x, y, "action", stroke(1), mode="markers", showlegend=False, marker={"size": 5, "color": VERMILION}
+    )
+    return Panel([dots], axis("State"), up, height)
+
+
+def named_ticks(places: Any, labels: Sequence[Any], most: int = LABEL_WIDTH) -> Spec:
+    """Labels at numbered places. On an axis of categories, Plotly would merge 1 with "1" and read dates."""
+    return {"tickmode": "array", "tickvals": list(places), "ticktext": [safe(label, most) for label in labels]}
+
+
+def rows_axis(labels: Sequence[Any], title: str) -> Spec:
+    """An axis with a row for each label, from the top down."""
+    settings = {"range": [len(labels) - 0.5, -0.5], "showgrid": False, "zeroline": False, "fixedrange": True}
+    return axis(title, ticklabelstandoff=6, **settings, **named_ticks(range(len(labels)), labels))
+
+
+def bars(quantity: Quantity, shown: Ints) -> Panel:
+    """A row per state, with its number and action in a column at the right, where they can hide nothing."""
+    values, rows = quantity.values[shown], np.arange(len(shown))
+    labels, actions = quantity.labels.take(shown), quantity.actions(shown)
+    limits = quantity.limits(shown) if quantity.limits else None
+    edges = marks.extent(values, [0] if limits is None else limits)
+    exact = [quantity.text(at, 8) for at in shown]
+    if limits is not None:
+        exact = [f"{number(v)} [{number(low)}, {number(high)}]" for v, low, high in zip(values, *limits, strict=True)]
+    hover = {"hovertext": [f"{safe(a)}: {b}" for a, b in zip(labels, exact, strict=True)], "hoverinfo": "text"}
+    trace = {"x": np.where(np.isfinite(values), values, np.nan), "y": rows, "name": safe(quantity.name), **hover}
+    if limits is None:
+        colours = np.where(values < 0, VERMILION, BLUE).tolist()
+        traces = [trace | {"type": "bar", "orientation": "h", "width": 0.66, "marker": {"color": colours}}]
+        traces += beyond(values, rows, edges)
+    else:
+        ends = np.clip(limits, *edges)
+        reach = {"array": ends[1] - trace["x"], "arrayminus": trace["x"] - ends[0], "color": BLUE, "width": 0}
+        traces = [
+            trace | {"type": "scatter", "mode": "markers", "marker": {"size": 9, "color": BLUE}, "error_x": reach}
+        ]
+        traces += beyond(np.r_[values, limits.ravel()], np.tile(rows, 3), edges)
+    column = [
+        f"<b>{quantity.text(at)}</b>" + ("" if action is None else f"  {safe(action, 12)}")
+        for at, action in zip(shown, actions, strict=True)
+    ]
+    right = rows_axis(labels, "") | {"ticktext": column}
+    left = rows_axis(labels, capital(quantity.labels.noun))
+    notes = ["The chosen action follows each number."] if quantity.policy else []
+    return Panel(traces, axis(capital(safe(quantity.name)), range=edges), left, 20 + 26 * len(shown), right, notes)
+
+
+def beyond(values: Floats, rows: Any, edges: tuple[float, float], colour: str = INK) -> list[Spec]:
+    """Arrowheads at the sides, in the rows whose values are infinite."""
+    infinite = np.isinf(values)
+    if not infinite.any():
+        return []
+    symbols = np.where(values[infinite] > 0, "triangle-right", "triangle-left").tolist()
+    trace = {"type": "scatter", "x": np.clip(values[infinite], *edges), "y": rows[infinite], "mode": "markers"}
+    hover = {"hovertext": list(map(number, values[infinite])), "hoverinfo": "text"}
+    return [trace | hover | {"marker": {"symbol": symbols, "size": 11, "color": colour}, "cliponaxis": False}]
