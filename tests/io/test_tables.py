@@ -106,9 +106,27 @@ def test_encodings(saved, encoding, padding):
     assert contents(sj.load(saved(text, encoding))) == contents(table_model())
 
 
-def test_another_code_page(saved, monkeypatch):
-    monkeypatch.setenv("SOJOURN_CODE_PAGE", "cp1251")
-    assert sj.load(saved(",Жди\nЖди,1\n", "cp1251")).states == ["Жди"]
+@pytest.mark.parametrize(
+    ("page", "labels"),
+    [
+        ("cp1252", "Malmö Århus Tromsø"), ("cp1252", "£1 £2 £5"), ("cp1252", "25°C 30°C cold"),
+        ("cp1252", "crème déjà piñata"), ("cp1250", "Łódź Kraków Gdańsk"), ("cp1250", "čekání práce konec"),
+        ("cp1251", "здоров болен умер"), ("cp1253", "ήλιος βροχή χιόνι"), ("cp1257", "Rīga Liepāja Cēsis"),
+        ("cp932", "晴れ 雨 曇り"), ("gbk", "北京 上海 广州"),
+    ],
+)  # fmt: skip
+def test_code_pages(saved, page, labels):
+    rows = "".join(f"{state},{other},1/3,1\r\n" for state in labels.split() for other in labels.split())
+    assert sj.load(saved("state,next_state,probability,reward\r\n" + rows, page)).states == labels.split()
+
+
+def test_an_unclear_code_page_is_refused_until_it_is_named(saved, monkeypatch):
+    labels = ["zdrowy", "chory", "śmierć"]
+    path = saved("state,next,p\n" + "".join(f"{a},{b},1/3\n" for a in labels for b in labels), "cp1250")
+    with pytest.raises(sj.ModelError, match=r"line 4: the encoding is unclear.*cp1250 \('zdrowy,śmierć"):
+        sj.load(path)
+    monkeypatch.setenv("SOJOURN_CODE_PAGE", "cp1250")
+    assert sj.load(path).states == labels
 
 
 @pytest.mark.parametrize(
