@@ -13,6 +13,7 @@ from sojourn.io.losses import loss
 from sojourn.io.settings import holds_counts
 from sojourn.io.spelling import implied_labels, label_text, same_labels, tidy
 from sojourn.io.stored_labels import stored_labels
+from sojourn.io.twins import twins
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import Number
@@ -99,6 +100,7 @@ class _Writer:
         """The list of labels, unless reading would find the same ones in the same order without it."""
         texts = [tidy(str(keys[at])) for at in dict.fromkeys(mentions)]
         found = texts and all(texts) and same_labels(implied_labels(texts, labels.noun)[0], labels)
+        found = found and not twins(labels)
         if found and (self.as_json or not any(type(label) is tuple for label in labels)):  # YAML may quote tuples
             return {}
         return {labels.noun + "s": stored_labels(labels, _FORM)}

@@ -20,6 +20,7 @@ from sojourn.io.spelling import compact_labels, implied_labels, label_text, spel
 from sojourn.io.stored_labels import restored_label
 from sojourn.io.text import file_name, read_text
 from sojourn.io.trees import Plain, Route, line_of, parse_json, parse_yaml
+from sojourn.io.twins import minding_twins
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels, listing
 from sojourn.models.numbers import Number, as_gamma
@@ -77,7 +78,8 @@ def _built(document: _Document, overrides: dict[str, Any]) -> Model:
         except ModelError as other:
             faults += getattr(other, "faults", ())
         raise _Misplaced(("discount_rate" if "discount_rate" in settings else "gamma",), str(error), faults) from None
-    return build(draft, document.paid, settings, **overrides)
+    with minding_twins(draft, document.states.listed is None, document.actions.listed is None):
+        return build(draft, document.paid, settings, **overrides)
 
 
 def write(model: Model, path: Path) -> None:

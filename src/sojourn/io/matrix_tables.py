@@ -67,7 +67,11 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
     if action is not None:
         actions, (codes,) = encode([keys["action"]], place, "action")
         transitions = replace(transitions, actions=actions, action=codes[row])
-    return Found(transitions, settings, lambda position: int(kept[state == position][0]) if position in state else -1)
+
+    def row_of(position: int) -> int:
+        return int(kept[state == position][0]) if position in state else -1
+
+    return Found(transitions, settings, row_of, lists_states=len(successor) == len(states))
 
 
 def _label_column(table: Table) -> str | None:

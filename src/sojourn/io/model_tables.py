@@ -21,6 +21,7 @@ from sojourn.io.stored_labels import restored_label
 from sojourn.io.table_columns import Found, encode, reward_column, role_of
 from sojourn.io.table_writing import transition_frame
 from sojourn.io.tables import Table, open_table, write_table
+from sojourn.io.twins import minding_twins
 from sojourn.kernels.arrays import Ints, Mask
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels, listing
@@ -49,7 +50,9 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
     if found is None:
         found = _read_transitions(table, reward, ends_given=overrides["terminal"] is not None)
     try:
-        return build(found.transitions.draft(), found.transitions.reward is not None, found.settings, **overrides)
+        draft = found.transitions.draft()
+        with minding_twins(draft, not found.lists_states, not found.lists_actions):
+            return build(draft, found.transitions.reward is not None, found.settings, **overrides)
     except InvalidModel as error:
         state = error.faults[0].state if error.faults else None
         if state is None:
@@ -127,7 +130,8 @@ def _read_transitions(table: Table, reward: str | None, ends_given: bool) -> Fou
     def row_of(position: int) -> int:
         return int(np.argmax(state == position if (state == position).any() else successor == position))
 
-    return Found(transitions, settings | _settings(table, columns, state, len(states)), row_of)
+    settings |= _settings(table, columns, state, len(states))
+    return Found(transitions, settings, row_of, "state_json" in columns, "action_json" in columns)
 
 
 def _idle_rows(table: Table, columns: dict[str, str], p: Any, rewards: Any) -> Mask | None:

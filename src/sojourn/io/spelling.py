@@ -18,6 +18,9 @@ from sojourn.models.numbers import Number, as_number
 
 END = "(end)"  # the state that from_gymnasium adds to numbered ones
 
+SPACES = "[ \xa0\u2007\u2009\u202f]+"
+INVISIBLE = "[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # come along when text is pasted
+
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _TUPLE = re.compile(r"\(.{0,500},.{0,500}\)")
 _PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|\.?inf|infinity)", re.IGNORECASE)
@@ -80,8 +83,10 @@ def number_text(number: Number) -> str:
 
 
 def tidy(text: str) -> str:
-    """A label without the differences that nobody sees: outer and no-break spaces, and how accents are stored."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    """A label without the differences that nobody sees: stray spaces, invisible marks, and how accents are stored."""
+    if text.isascii() and "  " not in text:
+        return text.strip()
+    return unicodedata.normalize("NFC", re.sub(SPACES, " ", re.sub(INVISIBLE, "", text))).strip()
 
 
 def label_text(label: Any) -> str:

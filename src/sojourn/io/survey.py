@@ -17,7 +17,7 @@ class Survey:
     utf8: bool = True  # and without NUL
     regular: bool = True  # lines end in LF or CRLF, and quotes surround whole cells
     quotes: int = 0
-    untidy: bool = False  # a cell may have white space around it, be "", or have accents
+    untidy: bool = False  # a cell may have stray white space, be "", or have accents
     apostrophes: bool = False
     odd_integers: bool = False  # a cell may be 007, +7 or -0
 
@@ -60,7 +60,7 @@ def _inspect(found: Survey, chunk: bytes, separator: int, integers: bool) -> Non
     blanks = [code for code in b" \t" if code != separator and code in chunk]
     if blanks and not found.untidy:
         at = np.flatnonzero(_among(codes, *blanks))
-        found.untidy = bool(_among(codes[at - 1], *edges).any() or _among(codes[at + 1], *edges).any())
+        found.untidy = bool(_among(codes[at - 1], *edges, *blanks).any() or _among(codes[at + 1], *edges).any())
     if integers:
         zeros = codes == ord("0")
         odd = zeros[1:-2] & (codes[2:-1] - np.uint8(ord("0")) < 10)

@@ -37,6 +37,8 @@ class Found:
     transitions: Transitions
     settings: dict[str, Any]
     row_of: Callable[[int], int]
+    lists_states: bool = False  # whether it names each state on purpose, and not just in passing
+    lists_actions: bool = False
 
 
 def _bare(header: str) -> str:

@@ -13,6 +13,7 @@ from sojourn.io.losses import loss
 from sojourn.io.settings import holds_counts
 from sojourn.io.spelling import implied_labels, label_text, number_text, same_labels, tidy
 from sojourn.io.stored_labels import stored_labels
+from sojourn.io.twins import twins
 from sojourn.kernels.arrays import Array, Ints, segment_sums
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
@@ -78,7 +79,7 @@ def _label_cells(labels: Labels, firsts: Ints, size: int) -> tuple[pl.Series, di
         if all(type(label) is int and abs(label) < 10**15 for label in labels) and len(labels)
         else pl.Series(texts, dtype=pl.String)
     )
-    if same_labels(implied, labels):
+    if same_labels(implied, labels) and not twins(labels):
         return cells, {}
     stored = pl.Series([json.dumps(pair) for pair in enumerate(stored_labels(labels, _FORM))])
     return cells, {f"{labels.noun}_json": _sparse_cells(stored, firsts, size)}

@@ -17,7 +17,7 @@ from sojourn.io.cells import decimal_marks, to_numbers, to_times
 from sojourn.io.delimited import read_delimited, write_delimited
 from sojourn.io.headers import HEAD_ROWS, Recogniser, column_names
 from sojourn.io.sheets import Hints, Sheet, Source
-from sojourn.io.spelling import tidy
+from sojourn.io.spelling import INVISIBLE, SPACES, tidy
 from sojourn.io.text import PathLike
 from sojourn.kernels.arrays import Array
 
@@ -101,13 +101,10 @@ def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
     def tidied(cells: pl.Series) -> pl.Series:
         if cells.dtype != pl.String:
             return cells
+        if (cells.str.len_bytes() != cells.str.len_chars()).any() or cells.str.contains("  ", literal=True).any():
+            cells = cells.str.replace_all(INVISIBLE, "").str.replace_all(SPACES, " ").str.normalize("NFC")
         cells = cells.str.strip_chars()
-        lengths = cells.str.len_bytes()
-        if lengths.min() == 0:
-            cells = cells.replace("", None)
-        if (lengths == cells.str.len_chars()).all():
-            return cells
-        return cells.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+        return cells.replace("", None) if cells.str.len_bytes().min() == 0 else cells
 
     return pl.DataFrame([tidied(cells) for cells in frame])
 
