@@ -137,3 +137,22 @@ ONE = sj.MRP([[1]], [1], states=["a"])
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(sj.ModelError, match=message):
         sj.solve_horizon(*arguments)
+
+
+@pytest.mark.parametrize("history", [True, False])
+@pytest.mark.parametrize(("actions", "successors"), [(1, 1), (2, 2), (3, 3), (4, 4), (2, 9), (15, 3), (6, 30)])
+def test_compiled_steps_that_pad_rows_or_skip_pairs_match_a_plain_recursion(actions, successors, history):
+    rng, n, steps = np.random.default_rng(successors), 30, 75
+    P = np.zeros((n, actions, n))
+    for row in P.reshape(-1, n):
+        row[rng.choice(n, rng.integers(max(successors - 1, 1), successors + 1), replace=False)] = 1
+    P /= P.sum(axis=2, keepdims=True)
+    r, final = rng.integers(-3, 4, (n, actions)), 100 * rng.normal(size=n)
+    solution = sj.solve_horizon(sj.MDP(P, r, 0.99), steps, final, history=history, device="cpu")
+    v = final
+    for step in reversed(range(steps)):
+        q = r + 0.99 * P @ v
+        v = q.max(axis=1)
+        if history or not step:
+            assert abs(solution.values[step] - v).max() <= solution.error_bound < 1e-8
+            assert abs(q[np.arange(n), solution.policy[step].to_list()] - v).max() <= solution.error_bound

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.backends.choice import open_backend
+from sojourn.backends.choice import is_small, open_backend
+from sojourn.backends.induction import Fill, filler
 from sojourn.backends.protocol import Vector
 from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, frozen
@@ -145,7 +146,7 @@ def solve_horizon(
     pairs = np.empty((min(kept, steps), first.n_states), dtype=np.int64 if schedule.varies else first.rows.indptr.dtype)
     sign = 1 if first.sense == "max" else -1
     with blaming("final"):
-        values[-1] = sign * _read_final(first, final)
+        values[-1] = sign * read_final(first, final)
     with Progress() as progress, np.errstate(all="ignore"):
         layouts, bound = _Induction(schedule, values, pairs, device).run(progress)
     if sign < 0:
@@ -168,7 +169,8 @@ def _special_solver(model: Any) -> Callable[[Any, int, Any], Any] | None:
     return None
 
 
-def _read_final(model: Model, final: Any) -> Floats:
+def read_final(model: Model, final: Any) -> Floats:
+    """The value of ending in each state, from any form that `solve_horizon` takes."""
     if final is None:
         return np.zeros(model.n_states)
     if isinstance(final, HorizonSolution):
@@ -212,6 +214,7 @@ class _Induction:
         self._forbids = not np.isfinite(values[-1]).all()
         self._model: Model | None = None
         self._v: Vector = None
+        self._fill: Fill | None = None
 
     def run(self, progress: Progress) -> tuple[list[Layout], float]:
         """The layout of each kept step, or one for all, and the bound."""
@@ -224,13 +227,13 @@ class _Induction:
                 self._open(model)
             if self._forbids and not size + abs(model.rows.r).max() < 1e308:  # it would pass for a forbidden state
                 raise ModelError(OVERFLOW)
-            before, moved = size, self._sweep(steps)
+            before, moved = size, self._sweep(steps, size)
             size = self._size()
             peak = max(before, size) if len(steps) == 1 else before + moved
             if not (size < math.inf and peak < math.inf):
                 raise ModelError(OVERFLOW)
             # |r| + gamma P|v| is at most |Tv| + 2 |v| for a best action, and a worse one is further below than it errs.
-            roundoff, gamma = 1.01 * self._backend.roundoff, self._backend.gamma
+            roundoff, gamma = 1.01 * self._roundoff, self._gamma
             rounding = len(steps) * (3 * roundoff * peak + (roundoff * 2**53 * 1e-323 if peak else 0.0))
             if steps[-1] < len(self._pairs):
                 bound = max(bound, error + rounding)
@@ -242,19 +245,25 @@ class _Induction:
     def _open(self, model: Model) -> None:
         rows = model.rows if model.sense == "max" else model.rows.negated()
         device = device_for(rows, self._schedule.steps, self._device)
-        self._backend = backend = open_backend(rows, 1.0 if model.gamma is None else model.gamma, device)
-        self._v = backend.upload(self._values[-1]) if self._model is None else self._v
-        self._model, self._in_place = model, None
-        if not (backend.small or self._forbids or self._schedule.varies) and len(self._values) > self._schedule.steps:
-            from sojourn.backends.induction import InPlace
+        steps, first, self._model = self._schedule.steps, self._model is None, model
+        self._roundoff, self._gamma = rows.roundoff, 1.0 if model.gamma is None else float(model.gamma)
+        compiled = device == "cpu" or (device == "auto" and not is_small(rows))
+        if compiled and not (self._forbids or self._schedule.varies):
+            self._fill = filler(rows, self._gamma, steps)
+        if self._fill is None:
+            self._backend = open_backend(rows, self._gamma, device)
+            self._v = self._backend.upload(self._values[-1]) if first else self._v
+        else:  # without a history, two rows take turns
+            self._table = self._values if len(self._values) > steps else np.repeat(self._values, 2, axis=0)
 
-            self._in_place = InPlace.attempt(backend)
-
-    def _sweep(self, steps: range) -> float:
-        """Returns a bound on how far any value moved on the way."""
-        if self._in_place is not None:
-            self._v = self._values[steps[-1]]
-            return self._in_place.fill(steps, self._values, self._pairs)
+    def _sweep(self, steps: range, size: float) -> float:
+        """Returns a bound on how far any value moved on the way. `size` is the largest |value| before."""
+        if self._fill is not None:
+            moved = self._fill(steps, self._table, self._pairs, size)
+            self._v = self._table[steps[-1] % len(self._table)]
+            if not steps[-1]:
+                self._values[0] = self._v
+            return moved
         backend, moved = self._backend, 0.0
         for step in steps:
             sweep = backend.greedy(self._v if backend.gamma else None)  # 0 times -inf is 0 here
@@ -264,6 +273,8 @@ class _Induction:
         return moved
 
     def _size(self) -> float:
+        if self._fill is not None:
+            return max(-float(self._v.min()), float(self._v.max()))
         if self._forbids:
             return _largest_finite(self._backend.download(self._v))
         low, high = self._backend.extremes(self._v)

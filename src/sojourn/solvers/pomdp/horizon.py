@@ -20,7 +20,7 @@ from sojourn.models.display import Shown
 from sojourn.models.labels import Labels
 from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix, bound_text, digits
-from sojourn.solvers.horizon import _read_final as read_final
+from sojourn.solvers.horizon import read_final
 from sojourn.solvers.pomdp.problem import Problem
 from sojourn.solvers.pomdp.pruning import Stage, TooMany, step_back
 from sojourn.solvers.pomdp.tree import Tree
