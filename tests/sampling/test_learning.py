@@ -164,7 +164,26 @@ def test_history_as_a_table():
     assert frame.row(-1) == (1000, "Mastery", history["Mastery"][-1]) and frame.height == 3 * len(history)
 
 
-FREE = [("hall", "idle", "hall", 1, 0), ("hall", "try", "out", 0.3, 1), ("hall", "try", "out", 0.7, 0)]
+@pytest.mark.parametrize("method", ["mc", "sarsa", "expected_sarsa", "q_learning"])
+@pytest.mark.parametrize(("sense", "prize", "value"), [("max", 1, 0.3), ("min", -1, -0.3), ("max", -1, 0)])
+def test_a_free_cycle_keeps_no_estimate_that_was_too_high(method, sense, prize, value):
+    rows = [("hall", "idle", "hall", 1, 0), ("hall", "enter", "room", 1, 0), ("room", "back", "hall", 1, 0)]
+    rows += [("room", "try", "won", 0.3, prize), ("room", "try", "lost", 0.7, 0)]
+    model = sj.MDP.from_transitions(rows, 1, terminal=["won", "lost"], sense=sense)
+    result = sj.learn(model, method, 50_000, seed=0, initial=5 if sense == "max" else -5)
+    assert [result["hall"], result["room"]] == pytest.approx([value] * 2, abs=0.06)
+    assert sj.evaluate(model, result.policy)["hall"] == pytest.approx(value)
+
+
+def test_q_learning_solves_frozen_lake_without_a_discount():
+    env = gym.make("FrozenLake-v1")
+    model = sj.MDP.from_gymnasium(env, 1)
+    for source, steps in ((env, 100_000), (model, 500_000)):
+        result = sj.learn(source, "q_learning", steps, seed=1, gamma=1)
+        assert sj.evaluate(model, result.policy)[0] == pytest.approx(14 / 17)
+        assert result[0] == pytest.approx(14 / 17, abs=0.03)
+
+
 GAINING = [("hall", "idle", "hall", 1, 1), ("hall", "try", "out", 1, 0)]
 
 
@@ -185,7 +204,6 @@ GAINING = [("hall", "idle", "hall", 1, 1), ("hall", "try", "out", 1, 0)]
         ({"source": sj.MRP([[1]], [1])}, "no gamma"),
         ({"source": sj.examples.study(), "gamma": 1}, "never end"),
         ({"source": sj.MRP([[1]], [-1e308], 0.9)}, "overflow"),
-        ({"source": sj.MDP.from_transitions(FREE, 1, terminal=["out"])}, "'hall' for ever at no cost"),
         ({"source": sj.MDP.from_transitions(GAINING, 1, terminal=["out"])}, "'hall' is infinite"),
         ({"source": Script()}, "gamma="),
         ({"source": Script(), "gamma": 1, "start": 0}, "Leave out start="),

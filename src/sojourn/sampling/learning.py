@@ -32,6 +32,8 @@ RULES = {
 }
 LONGEST_EPISODE = 1_000_000  # steps, unless episode_steps says otherwise
 _STRETCH = 1 << 14  # steps between two looks at the schedules, the progress line and Ctrl-C
+_SHORTEST_STRETCH = 100
+_NO_EXPLORATION = 1e-3
 _POINTS = 200  # in a history
 _HISTORY_CELLS = 5_000_000
 
@@ -69,14 +71,19 @@ def learn(
         frame, rule, choices, steps, _pacing(alpha, rule, choices), discount, _read_lam(lam, rule),
         read_count(episode_steps, "episode_steps", 1, 2**53), first_values,
     )  # fmt: skip
-    finished = []
+    finished, size, settle_at = [], _STRETCH, math.inf
+    if _may_circle(experience, agent, choices, _exploration(epsilon, rule, steps)(steps - 1, steps)[0]):
+        size, settle_at = min(max(steps // _POINTS, _SHORTEST_STRETCH), _STRETCH), 0
     with Progress() as progress, np.errstate(over="ignore", invalid="ignore"):
-        for stretch in _stretches(agent, steps, alpha, epsilon):
+        for stretch in _stretches(agent, steps, min(size, steps), alpha, epsilon):
             agent.counts[updates.FINISHED] = 0
             experience.feed(agent, stretch)
             count = agent.counts[updates.FINISHED]
             finished.append((stretch.finished_at[:count].copy(), stretch.finished_sums[:count].copy()))
-            progress.show(f"Step {agent.counts[updates.STEPS]:,} of {steps:,}")
+            done = int(agent.counts[updates.STEPS])
+            if settle_at < math.inf and done >= min(settle_at, steps):
+                settle_at = done + _settle(experience, agent)
+            progress.show(f"Step {done:,} of {steps:,}")
     return _result(experience, agent, choices, finished, method, streams.seed)
 
 
@@ -92,6 +99,24 @@ def _open(source: Any, gamma: Any, start: Any, streams: Streams) -> tuple[Source
     if (given := as_gamma(gamma)) is None:
         raise ModelError("An environment has no gamma, and none is guessed. Give gamma= (1 for no discount).")
     return LiveSource(source, streams), float(given)
+
+
+def _may_circle(source: Source, agent: updates.Agent, choices: Choices | None, last_epsilon: float) -> bool:
+    """Whether the values learned are a greedy policy's, which is free to go round a cycle that costs nothing."""
+    greedy = agent.rule == updates.Q_LEARNING or (choices is None and last_epsilon < _NO_EXPLORATION)
+    if agent.gamma < 1 or not greedy:
+        return False
+    return isinstance(source, LiveSource) or bool(source.free_cycles(agent.table > -math.inf).members.any())
+
+
+def _settle(source: Source, agent: updates.Agent) -> int:
+    """Reset the free cycles' values, and say how many steps of learning that was worth."""
+    cycles = source.free_cycles(agent.table > -math.inf)
+    if cycles.members.any():
+        cycles.settle(agent.table)
+        if agent.counts[updates.SNAPSHOTS] == len(agent.snapshots):
+            agent.snapshots[-1, cycles.members] = np.maximum.reduceat(agent.table, agent.offsets[:-1])[cycles.members]
+    return cycles.size
 
 
 def _read_behaviour(frame: Model, rule: int, policy: Any, epsilon: Any) -> Choices | None:
@@ -175,11 +200,11 @@ def _new_agent(
     )  # fmt: skip
 
 
-def _stretches(agent: updates.Agent, steps: int, alpha: Any, epsilon: Any) -> Iterator[updates.Stretch]:
+def _stretches(agent: updates.Agent, steps: int, size: int, alpha: Any, epsilon: Any) -> Iterator[updates.Stretch]:
     # The automatic step sizes fade out over the run, which averages away the noise of the last updates.
     alphas = read_schedule((1.0, 0.0) if alpha is None or callable(alpha) else alpha, "alpha", steps)
     epsilons = _exploration(epsilon, agent.rule, steps)
-    by_visit, size = np.empty(0), min(steps, _STRETCH)
+    by_visit = np.empty(0)
     finished_at, finished_sums = np.empty(size, dtype=np.int64), np.empty(size)
     for low in range(0, steps, size):
         high = min(low + size, steps)

@@ -12,7 +12,7 @@ from sojourn.errors import ModelError
 from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
 from sojourn.kernels import updates
-from sojourn.kernels.arrays import Mask, frozen
+from sojourn.kernels.arrays import Mask, frozen, starts_of
 from sojourn.models.finite import MDP, Model
 from sojourn.models.labels import Labels, listing, plain
 from sojourn.models.layout import Layout
@@ -21,6 +21,7 @@ from sojourn.models.rows import Rows
 from sojourn.models.validation import Draft
 from sojourn.sampling import endings
 from sojourn.sampling.effort import runner
+from sojourn.sampling.free_cycles import FreeCycles
 from sojourn.sampling.outcomes import Outcomes
 from sojourn.sampling.streams import Streams, uniforms
 from sojourn.solvers.verbs import solve
@@ -35,6 +36,9 @@ class Source(Protocol):
     def feed(self, agent: updates.Agent, stretch: updates.Stretch) -> None:
         """Give the agent one step of experience for each of the stretch's."""
 
+    def free_cycles(self, allowed: Mask) -> FreeCycles:
+        """The cycles of allowed pairs that are known to cost nothing."""
+
 
 class ModelSource:
     """Episodes drawn from a model. Costs reach the agent as negative rewards."""
@@ -48,6 +52,7 @@ class ModelSource:
         rows = model.rows if model.sense == "max" else model.rows.negated()
         self._paid = frozen(rows.r if rows.rewards is None else rows.rewards)
         self._keys, self._noise = streams.keys(4), streams.generator() if model.reward_sd else None
+        self._cycles: FreeCycles | None = None
 
     def feed(self, agent: updates.Agent, stretch: updates.Stretch) -> None:
         model, steps = self.frame, len(stretch.epsilons)
@@ -87,13 +92,12 @@ class ModelSource:
                     f"With gamma 1 the value of {self._names(endless)} is infinite, because an episode that never "
                     "ends keeps gaining. Give a gamma below 1."
                 )
-        free = np.flatnonzero(end_components(graph, live & (gains == 0)).members)
-        if len(free) and (self._paid > 0).any():
-            raise ModelError(
-                f"With gamma 1 an episode can stay among {self._names(free)} for ever at no cost, so learning cannot "
-                "tell staying from getting on, and keeps any value that was too high. Give a gamma below 1, such as "
-                "0.99, or use solve."
-            )
+
+    def free_cycles(self, allowed: Mask) -> FreeCycles:
+        if self._cycles is None:
+            graph = Graph(self.frame.rows)
+            self._cycles = FreeCycles(graph, allowed & (graph.rows.r == 0) & ~self.ends[graph.owner])
+        return self._cycles
 
     def _names(self, positions: Any) -> str:
         return f"state{'s' * (len(positions) > 1)} {listing(self.frame.states.take(positions[:6]), len(positions))}"
@@ -119,6 +123,8 @@ class LiveSource:
         self.frame: Model = _frame(states, self._actions)
         self.ends: Mask = np.zeros(len(states), dtype=bool)
         self._masks: dict[int, bytes] = {}
+        self._free_moves: set[tuple[int, int]] = set()  # a pair and a state that it has led to
+        self._unfree = np.zeros(pairs, dtype=bool)  # the pairs that have paid something, or ended an episode
         self._as_array = type(env.action_space).__name__.startswith("Multi")
 
     def feed(self, agent: updates.Agent, stretch: updates.Stretch) -> None:
@@ -140,7 +146,21 @@ class LiveSource:
                 raise ModelError(f"The environment paid {reward} in {place}. Rewards must be finite.")
             following = self._enter(agent, observation, {} if terminated else info)
             self.ends[following] |= bool(terminated)
+            if reward or terminated:
+                self._unfree[counts[updates.PAIR]] = True
+            elif agent.gamma == 1:
+                self._free_moves.add((int(counts[updates.PAIR]), following))
             updates.observe(agent, stretch, now, reward, following, bool(terminated), bool(truncated), chance)
+
+    def free_cycles(self, allowed: Mask) -> FreeCycles:
+        """Those among the moves seen so far. Every pair is given a loop too, which changes no cycle."""
+        loops = self.frame.rows
+        pairs, targets = np.array(list(self._free_moves), dtype=np.int64).reshape(-1, 2).T
+        counts = np.bincount(pairs, minlength=loops.n_pairs)
+        order = np.argsort(np.append(np.arange(loops.n_pairs), pairs), kind="stable")
+        targets, ones = np.append(loops.indices, targets)[order], np.ones(len(order))
+        seen = Rows(loops.offsets, starts_of(counts + 1), targets, ones, loops.r, ones, ordered=False)
+        return FreeCycles(Graph(seen), allowed & (counts > 0) & ~self._unfree)
 
     def _enter(self, agent: updates.Agent, observation: Any, info: Any) -> int:
         label = tuple(observation.tolist()) if isinstance(observation, np.ndarray) and observation.ndim else observation
