@@ -85,7 +85,8 @@ def test_a_huge_table_says_which_intervals_it_left_out(run, monkeypatch):
     ("line", "parts"),
     [
         (f"{FIT} --ended false", ["line 4 (id 'a'", "--terminal 'gone'", "--dead-ends censor"]),
-        ("estimate log.csv --time month", ["Duplicate time", "line 3", "line 6", "--id"]),
+        (f"{FIT} --time false --terminal gone --step 1", ["column with --time."]),
+        ("estimate log.csv --time month", ["--time false", "Duplicate time", "line 3", "line 6", "--id"]),
         ("estimate log.csv --state status", ["'customer', 'month', 'state', 'spend'", "--state"]),
         (f"{FIT} --terminal gone --table values", ["--gamma"]),
         (f"{FIT} --terminal gone -o log.csv", ["the log itself"]),

@@ -17,6 +17,7 @@ from sojourn.errors import SojournError
 _ARGUMENT = re.compile(
     r"""(?<![\w(.'"])(?P<name>[a-z_]+)=(?P<value>True|False|\[[^]]*\]|'[^']*'|"[^"]*"|\d+(\.\d+)?)?"""
 )
+_ITEM = re.compile(r"""'[^']*'|"[^"]*"|[^\s,]+""")
 
 
 def _show_version(asked: bool) -> None:
@@ -46,13 +47,18 @@ def in_option_terms(message: str, app: typer.Typer) -> str:
     """A remedy as the subcommand's user would type it: normalize=True is --normalize."""
     group: Any = typer.main.get_command(app)
     command = next((group.commands[word] for word in sys.argv[1:2] if word in group.commands), group)
-    flags = {flag for parameter in command.params for flag in parameter.opts}
+    switches = {flag: getattr(option, "is_flag", False) for option in command.params for flag in option.opts}
 
     def as_option(match: re.Match[str]) -> str:
-        flag, value = "--" + match["name"].replace("_", "-"), (match["value"] or "True").strip("[]")
-        if flag not in flags or value == "False":
+        flag, value = "--" + match["name"].replace("_", "-"), match["value"] or ""
+        if flag not in switches or (switches[flag] and value == "False"):
             return match[0]
-        return flag if value == "True" else f"{flag} {value}"
+        if switches[flag] or not value:
+            return flag
+        if value.startswith("["):
+            return " ".join(f"{flag} {item}" for item in _ITEM.findall(value[1:-1]))
+        word = re.fullmatch(r"'([\w:]+)'", value)
+        return f"{flag} {word[1] if word else value.lower() if value in ('True', 'False') else value}"
 
     return _ARGUMENT.sub(as_option, message)
 

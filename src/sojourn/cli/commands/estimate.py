@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 _TABLES = ("values", "transitions", "rewards")
 _MOST_WORK = 2e9  # states times transitions: about a minute
-_OPTIONS = "state|reward|id|time|action|terminal|gamma|ended|step|gaps|dead_ends|wide|next_state|weight|counts"
 
 
 def _column(meaning: str) -> Any:
@@ -87,20 +85,17 @@ def command(
     roles: dict[str, Any] = {role: _flag_or_name(text) for role, text in (given | {"ended": ended}).items()}
     if earns:
         roles["reward"] = _stated_rewards(earns, reward)
-    try:
-        fit = estimate(
-            **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
-            step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense or "max",
-        )  # fmt: skip
-        if output is not None and saves_model:
-            save(fit.model, output)
-            if not as_json:
-                print(f"{fit.summary()}\nSaved the model to {output}.", file=sys.stderr)
-                return
-        limited = None if all_intervals else _affordable(fit)
-        columns = _columns(fit, table or ("transitions" if gamma is None else "values"), limited)
-    except ModelError as error:
-        raise ModelError(_in_options(str(error))) from None
+    fit = estimate(
+        **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
+        step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense or "max",
+    )  # fmt: skip
+    if output is not None and saves_model:
+        save(fit.model, output)
+        if not as_json:
+            print(f"{fit.summary()}\nSaved the model to {output}.", file=sys.stderr)
+            return
+    limited = None if all_intervals else _affordable(fit)
+    columns = _columns(fit, table or ("transitions" if gamma is None else "values"), limited)
     summary = fit.summary()
     if limited is not None:
         summary += f"\nOnly {len(limited)} states' intervals were computed. For the others, give --all-intervals."
@@ -131,22 +126,6 @@ def _stated_rewards(earns: list[str], column: str | None) -> dict[str, str]:
         if "=" not in text:
             raise ModelError(f"--earns is {text!r}. Give STATE=NUMBER.")
     return {state: amount for state, _, amount in (text.rpartition("=") for text in earns)}
-
-
-def _in_options(message: str) -> str:
-    """A library's remedy as the command takes it.
-
-    >>> _in_options("Give dead_ends='censor', terminal=['a b', 4], ended=True or id=.")
-    "Give --dead-ends censor, --terminal 'a b' --terminal 4, --ended true or --id."
-    """
-
-    def option(match: re.Match[str]) -> str:
-        flag, value = "--" + match[1].replace("_", "-"), match[2] or ""
-        if value.startswith("["):
-            return " ".join(f"{flag} {item}" for item in re.findall(r"'[^']*'|\"[^\"]*\"|[^\s,]+", value[1:-1]))
-        return f"{flag} {value.lower() if value in ('True', 'False') else value.strip(chr(39))}".rstrip()
-
-    return re.sub(rf"(?<= )({_OPTIONS})=(\[.*?\](?=[;,. ])|'[\w:]*'|True|False)?", option, message)
 
 
 def _columns(fit: Estimate, table: str, limited: Ints | None) -> dict[str, Any]:
