@@ -1,13 +1,13 @@
 import pytest
 
 import sojourn as sj
-from sojourn.sampling import effort
+from sojourn.kernels import readiness
 
 
 @pytest.fixture(autouse=True)
 def compiled(monkeypatch):
     """Whatever ran before, kernels are compiled unless a test asks otherwise."""
-    monkeypatch.setattr(effort, "allowance", lambda: 0)
+    monkeypatch.setattr(readiness, "allowance", lambda: 0)
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def both_ways(monkeypatch):
     def run(call):
         fast = call()
         with monkeypatch.context() as patch:
-            patch.setattr(effort, "allowance", lambda: 10**9)
+            patch.setattr(readiness, "allowance", lambda: 10**9)
             return fast, call()
 
     return run

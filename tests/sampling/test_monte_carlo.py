@@ -81,3 +81,8 @@ def test_without_a_discount_a_free_loop_is_an_end():
 def test_refusals(model, options, message):
     with pytest.raises(sj.ModelError, match=message):
         sj.monte_carlo(model, 0, 10, **options)
+
+
+def test_with_gamma_0_a_certain_first_reward_is_certain():
+    estimate = sj.monte_carlo(sj.examples.study().replace(gamma=0), "Review", 10, seed=0)
+    assert (estimate.lower, estimate.upper) == pytest.approx((-1, -1))

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 import sojourn as sj
-from sojourn.sampling import effort, simulation, walks
+from sojourn.kernels import readiness
+from sojourn.sampling import simulation, walks
 from sojourn.sampling.outcomes import Outcomes
 from sojourn.sampling.simulation import path_return
 from sojourn.sampling.streams import Streams, bits, uniforms
@@ -86,7 +87,7 @@ def test_one_seed_gives_one_result_on_any_threads_and_for_any_size(monkeypatch):
 @pytest.mark.parametrize("allowance", [3, 11, 40, 200])
 def test_walks_begun_interpreted_are_finished_compiled(allowance, monkeypatch):
     expected = sj.monte_carlo(sj.examples.student(), "Facebook", 10, seed=1).returns
-    monkeypatch.setattr(effort, "allowance", lambda: allowance)
+    monkeypatch.setattr(readiness, "allowance", lambda: allowance)
     assert sj.monte_carlo(sj.examples.student(), "Facebook", 10, seed=1).returns.tolist() == expected.tolist()
 
 

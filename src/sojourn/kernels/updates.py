@@ -1,17 +1,19 @@
 """The tabular learning rules, each written once (Sutton and Barto, Reinforcement Learning, chapters 5, 6 and 12).
 
 `begin` and `observe` are all that a source of experience calls: `run_model` compiled, a live environment interpreted.
-Numba's cache does not see edits to the helpers imported from `drawing`; touch this file after changing them.
 """
 
 import math
+import zlib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sojourn.kernels import drawing
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask
 from sojourn.kernels.drawing import Alias, as_uniform, draw, random_bits
-from sojourn.kernels.jit import inline, kernel
+from sojourn.kernels.jit import Kernel, inline, kernel
 
 FIRST_VISIT, EVERY_VISIT, TD, SARSA, EXPECTED_SARSA, Q_LEARNING = range(6)
 GIVEN, BY_VISIT, AVERAGE, AUTOMATIC = range(4)  # where step sizes come from
@@ -234,21 +236,30 @@ def observe(
         counts[SNAPSHOTS] += 1
 
 
-@kernel
-def run_model(
-    agent: Agent, stretch: Stretch, moves: Alias, entries: Ints, paid: Floats, by_entry: bool, noise: Floats,
-    ends: Mask, starts: Alias, keys: Array,
-) -> None:  # fmt: skip
-    """Live through a stretch in a model, which pays `paid` per entry or per pair. `keys` are four streams."""
-    counts = agent.counts
-    for now in range(len(stretch.epsilons)):
-        step = counts[STEPS]
-        if counts[STATE] < 0:
-            first = np.int64(draw(starts, 0, random_bits(keys[0], step))[1])
-            begin(agent, stretch, now, first, as_uniform(random_bits(keys[1], step)))
-        side, following = draw(moves, counts[PAIR], random_bits(keys[2], step))
-        reward = paid[entries[side]] if by_entry else paid[counts[PAIR]]
-        if len(noise):
-            reward += noise[now]
-        chance = as_uniform(random_bits(keys[3], step))
-        observe(agent, stretch, now, reward, np.int64(following), ends[following], False, chance)
+def _model_loop(checksum: int) -> Kernel:
+    """Numba's cache sees no edit to the helpers from `drawing`, but does see a number that a kernel closes over."""
+
+    @kernel
+    def run_model(
+        agent: Agent, stretch: Stretch, moves: Alias, entries: Ints, paid: Floats, by_entry: bool, noise: Floats,
+        ends: Mask, starts: Alias, keys: Array,
+    ) -> int:  # fmt: skip
+        """Live through a stretch in a model, which pays `paid` per entry or per pair. `keys` are four streams."""
+        counts = agent.counts
+        for now in range(len(stretch.epsilons)):
+            step = counts[STEPS]
+            if counts[STATE] < 0:
+                first = np.int64(draw(starts, 0, random_bits(keys[0], step))[1])
+                begin(agent, stretch, now, first, as_uniform(random_bits(keys[1], step)))
+            side, following = draw(moves, counts[PAIR], random_bits(keys[2], step))
+            reward = paid[entries[side]] if by_entry else paid[counts[PAIR]]
+            if len(noise):
+                reward += noise[now]
+            chance = as_uniform(random_bits(keys[3], step))
+            observe(agent, stretch, now, reward, np.int64(following), ends[following], False, chance)
+        return checksum
+
+    return run_model
+
+
+run_model = _model_loop(zlib.crc32(Path(drawing.__file__).read_bytes()))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import numbers
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from sojourn.kernels.arrays import Floats, owners
 from sojourn.models.beliefs import NEGLIGIBLE, Beliefs
 from sojourn.models.finite import MDP
 from sojourn.models.labels import Labels
+from sojourn.models.numbers import read_count
 from sojourn.models.transitions import Transitions
 
 if TYPE_CHECKING:
@@ -20,12 +20,6 @@ if TYPE_CHECKING:
 
 _MOST_CELLS = 50_000_000  # probabilities in all the labels together
 _BATCH_ENTRIES = 1_000_000
-
-
-def read_count(value: Any, name: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ModelError(f"{name} is {value!r}. Give a whole number, {least} or more.")
-    return int(value)
 
 
 def reachable_beliefs(model: POMDP, start: Floats, depth: int | None, max_states: int) -> MDP:

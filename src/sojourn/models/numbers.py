@@ -34,6 +34,15 @@ def as_number(value: Any, name: str) -> Number:
     return rounded
 
 
+def read_count(value: Any, name: str, least: int = 0, most: int = 2**62) -> int:
+    """A whole number within limits; 1e6 counts as one."""
+    whole = isinstance(value, numbers.Integral) or (isinstance(value, float | np.floating) and value.is_integer())
+    if isinstance(value, bool) or not whole or not least <= int(value) <= most:
+        limits = f" from {least} to {most:,}" if most < 2**53 or (whole and value > most) else f", {least} or more"
+        raise ModelError(f"{name} is {value!r:.60}. Give a whole number{limits}.")
+    return int(value)
+
+
 def as_numbers(values: Any, name: str) -> Array:
     """A new float64 array, or an object array if any value is a `Fraction`."""
     try:

@@ -14,10 +14,10 @@ from sojourn.errors import AccuracyError, LabelError, ModelError
 from sojourn.kernels.arrays import Array, Floats, Ints, frozen, starts_of
 from sojourn.models.beliefs import Beliefs, Dynamics
 from sojourn.models.labels import Labels, listing
+from sojourn.models.numbers import read_count
 from sojourn.models.policies import Choices
 from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix, LabelledVector
-from sojourn.sampling.effort import read_count
 from sojourn.sampling.endings import terminal
 from sojourn.sampling.episodes import Episode, Episodes
 from sojourn.sampling.outcomes import Outcomes

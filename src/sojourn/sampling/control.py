@@ -12,8 +12,8 @@ from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, frozen
 from sojourn.models.display import Shown
 from sojourn.models.lqr import LQR, finite_array, read_matrix
+from sojourn.models.numbers import read_count
 from sojourn.models.results import import_pandas, polars_frame
-from sojourn.sampling.effort import read_count
 from sojourn.sampling.streams import Streams
 from sojourn.solvers.lqr import solve_lqr
 from sojourn.solvers.progress import Progress

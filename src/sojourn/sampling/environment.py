@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from sojourn.models.finite import Model
+from sojourn.models.numbers import read_count
 from sojourn.models.optional import import_optional
 from sojourn.models.policies import require_model
 from sojourn.models.pomdp import POMDP
-from sojourn.sampling.effort import read_count
 
 
 def to_gymnasium(

@@ -12,13 +12,13 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.kernels import drawing
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, frozen, owners
+from sojourn.kernels.readiness import runner
 from sojourn.models.display import Shown
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.policies import Choices
 from sojourn.models.results import DENSE_LIMIT, digits, import_pandas, polars_frame
 from sojourn.models.rows import Rows
-from sojourn.sampling.effort import runner
 from sojourn.sampling.streams import Streams
 
 _SHOWN_EPISODES = 10

@@ -12,9 +12,8 @@ from sojourn.errors import ModelError
 from sojourn.kernels import updates
 from sojourn.kernels.arrays import Floats, frozen, segment_argmax, segment_sums
 from sojourn.models.finite import MDP, Model
-from sojourn.models.numbers import as_floats, as_gamma, as_number
+from sojourn.models.numbers import as_floats, as_gamma, as_number, read_count
 from sojourn.models.policies import Choices, read_policy, require_model
-from sojourn.sampling.effort import read_count
 from sojourn.sampling.learned import History, Learned
 from sojourn.sampling.schedules import Schedule, read_schedule, tabulate
 from sojourn.sampling.sources import LiveSource, ModelSource, Source
@@ -72,7 +71,7 @@ def learn(
         read_count(episode_steps, "episode_steps", 1, 2**53), first_values,
     )  # fmt: skip
     finished, size, settle_at = [], _STRETCH, math.inf
-    if _may_circle(experience, agent, choices, _exploration(epsilon, rule, steps)(steps - 1, steps)[0]):
+    if discount == 1 and _may_circle(experience, agent, choices, _exploration(epsilon, rule, steps)):
         size, settle_at = min(max(steps // _POINTS, _SHORTEST_STRETCH), _STRETCH), 0
     with Progress() as progress, np.errstate(over="ignore", invalid="ignore"):
         for stretch in _stretches(agent, steps, min(size, steps), alpha, epsilon):
@@ -101,10 +100,10 @@ def _open(source: Any, gamma: Any, start: Any, streams: Streams) -> tuple[Source
     return LiveSource(source, streams), float(given)
 
 
-def _may_circle(source: Source, agent: updates.Agent, choices: Choices | None, last_epsilon: float) -> bool:
+def _may_circle(source: Source, agent: updates.Agent, choices: Choices | None, epsilons: Schedule) -> bool:
     """Whether the values learned are a greedy policy's, which is free to go round a cycle that costs nothing."""
-    greedy = agent.rule == updates.Q_LEARNING or (choices is None and last_epsilon < _NO_EXPLORATION)
-    if agent.gamma < 1 or not greedy:
+    steps = int(agent.marks[-2])
+    if agent.rule != updates.Q_LEARNING and (choices is not None or epsilons(steps - 1, steps)[0] >= _NO_EXPLORATION):
         return False
     return isinstance(source, LiveSource) or bool(source.free_cycles(agent.table > -math.inf).members.any())
 

@@ -13,11 +13,10 @@ from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
 from sojourn.models.display import Shown
 from sojourn.models.finite import Model
-from sojourn.models.numbers import as_number
+from sojourn.models.numbers import as_number, read_count
 from sojourn.models.results import digits, polars_frame
 from sojourn.models.rows import Rows
 from sojourn.sampling import endings, walks
-from sojourn.sampling.effort import read_count
 from sojourn.sampling.episodes import finite_returns
 from sojourn.sampling.outcomes import Outcomes
 from sojourn.sampling.streams import Streams
@@ -88,6 +87,8 @@ def monte_carlo(
     keys = streams.keys(read_count(episodes, "episodes", 1, walks.MOST_EPISODES))
     first, origins = walks.first_states(model, start, keys)
     graph, seen = Graph(chain), endings.reachable(chain, origins)
+    if gamma == 0:  # only the first step counts
+        seen = np.isin(np.arange(model.n_states), origins)
     ends = endings.terminal(model) if model.reward_sd and gamma < 1 else endings.spent(graph)
     if gamma == 1:
         remedy = "Give a gamma below 1, declare where the process ends with terminal=, or use solve_average."

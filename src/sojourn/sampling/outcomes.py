@@ -9,8 +9,8 @@ import numpy as np
 
 from sojourn.kernels import drawing
 from sojourn.kernels.arrays import Array, Floats, Ints, frozen, index_type, starts_of, unsigned
+from sojourn.kernels.readiness import runner
 from sojourn.models.rows import Rows
-from sojourn.sampling.effort import runner
 
 _SPARE_SLOTS = 4096  # padding that is free whatever the size of the table
 

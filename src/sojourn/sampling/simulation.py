@@ -12,12 +12,11 @@ from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import Array, Ints
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import listing
-from sojourn.models.numbers import as_gamma
+from sojourn.models.numbers import as_gamma, read_count
 from sojourn.models.policies import require_model
 from sojourn.models.pomdp import POMDP
 from sojourn.models.rows import Rows
 from sojourn.sampling import walks
-from sojourn.sampling.effort import read_count
 from sojourn.sampling.endings import reachable, require_ending, terminal
 from sojourn.sampling.episodes import Episode, Episodes, discounted_sums
 from sojourn.sampling.outcomes import Outcomes

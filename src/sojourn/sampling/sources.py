@@ -13,6 +13,7 @@ from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
 from sojourn.kernels import updates
 from sojourn.kernels.arrays import Mask, frozen, starts_of
+from sojourn.kernels.readiness import runner
 from sojourn.models.finite import MDP, Model
 from sojourn.models.labels import Labels, listing, plain
 from sojourn.models.layout import Layout
@@ -20,7 +21,6 @@ from sojourn.models.policies import Choices
 from sojourn.models.rows import Rows
 from sojourn.models.validation import Draft
 from sojourn.sampling import endings
-from sojourn.sampling.effort import runner
 from sojourn.sampling.free_cycles import FreeCycles
 from sojourn.sampling.outcomes import Outcomes
 from sojourn.sampling.streams import Streams, uniforms

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.kernels import drawing
+from sojourn.kernels import drawing, readiness
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, unsigned
 from sojourn.kernels.threads import in_parallel, thread_count
 from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import Choices, read_policy
 from sojourn.models.rows import Rows
-from sojourn.sampling import effort
 from sojourn.sampling.outcomes import Outcomes
 from sojourn.sampling.streams import bits
 from sojourn.solvers.progress import Progress
@@ -85,9 +84,9 @@ def measure(
     walks = keys, last, lengths, returns
 
     done = 0
-    if (allowance := effort.allowance()) > count:  # lengths are unknown, so begin as if they were short
-        done = effort.interpreted(drawing.measure_walks)(*chain, min(limit, allowance), allowance, *walks)
-        effort.spend(done + int(lengths[:done].sum()))
+    if (allowance := readiness.allowance()) > count:  # lengths are unknown, so begin as if they were short
+        done = readiness.interpreted(drawing.measure_walks)(*chain, min(limit, allowance), allowance, *walks)
+        readiness.spend(done + int(lengths[:done].sum()))
         if lengths[done - 1] == allowance:
             done -= 1
             last[done] = first[done]
@@ -125,10 +124,10 @@ def record(outcomes: Outcomes, keys: Array, first: Ints, bounds: Ints, with_entr
     path = np.empty(total, dtype=np.int32)
     sides = np.zeros(total if with_entries else 0, dtype=outcomes.entries.dtype)
     path[bounds[:-1]] = first
-    loop, written = effort.runner(drawing.record_walks, total), (unsigned(path), unsigned(sides))
+    loop, written = readiness.runner(drawing.record_walks, total), (unsigned(path), unsigned(sides))
     walks = whole = _Legs(keys, first, bounds[:-1].copy(), bounds[1:] - bounds[:-1] - 1)
     shares = max(total // _PIECE, thread_count()) if total > _WORTH_A_THREAD else 1
-    if not effort.allowance():
+    if not readiness.allowance():
         walks = whole.split(max(total // (shares * drawing.LANES), 2 * len(table.starts)))
     cuts = np.searchsorted(walks.places, [total * share // shares for share in range(shares + 1)]).tolist()
     parts = [[each[low:high] for each in walks] for low, high in itertools.pairwise(cuts) if low < high]

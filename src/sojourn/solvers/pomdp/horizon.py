@@ -14,10 +14,10 @@ import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen
-from sojourn.models.belief_mdp import read_count
 from sojourn.models.beliefs import KEY_PRECISION, Beliefs, Dynamics
 from sojourn.models.display import Shown
 from sojourn.models.labels import Labels
+from sojourn.models.numbers import read_count
 from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix, bound_text, digits
 from sojourn.solvers.horizon import read_final
