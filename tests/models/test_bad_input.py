@@ -75,7 +75,7 @@ CASES = {
     r"no state 'x'\. The states are 'ad', 'mail', 'buy'": lambda: sj.MRP(GOOD, {"x": 1}, states=STATES),
     r"State 'bb' has no way out": lambda: sj.MarkovChain({"a": {"bb": 1}, "b": {"a": 1}}),
     r"not in states=.*no state 'c'": lambda: sj.MarkovChain.from_transitions([("a", "c", 1)], states=["a"]),
-    r"'z' does not label both": lambda: sj.MarkovChain(pd.DataFrame(GOOD, list("xyz"), list("xyw"))),
+    r"State 'w' has no way out.*spelling": lambda: sj.MarkovChain(pd.DataFrame(GOOD, list("xyz"), list("xyw"))),
     r"Terminal state 'buy' is given the reward 5.*transitions into it": lambda: sj.MRP(
         GOOD, [0, 0, 5], 1, STATES, terminal="buy"
     ),

@@ -15,7 +15,6 @@ from sojourn.models.finite import Model
 from sojourn.models.matrices import is_keyed, is_sparse
 from sojourn.models.numbers import Number, as_floats, as_gamma, as_numbers
 from sojourn.models.policies import Choices
-from sojourn.models.results import LabelledVector
 from sojourn.models.rows import Rows
 from sojourn.solvers.horizon import state_values
 from sojourn.solvers.schedule import blaming
@@ -148,8 +147,6 @@ def _is_listed(given: Any, model: Model, steps: int, on_moves: bool) -> bool:
 
 def _paying(model: Model, given: Any) -> Rows:
     """The model's rows with another reward, in any form that a model takes."""
-    if isinstance(given, LabelledVector):
-        given = given.to_dict()
     draft = replace(model.draft, rows=model.rows)
     rows = drafts.with_rewards(draft, given, model.terminal_positions).rows
     rewards = None if rows.rewards is None else as_floats(rows.rewards)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.kernels.arrays import Array, Ints, segment_sums
+from sojourn.kernels.arrays import Array, Ints, segment_sums, starts_of
 from sojourn.models.labels import Labels, labels_for, plain
 from sojourn.models.layout import Layout
 from sojourn.models.matrices import (
     Matrix,
+    by_label,
     frame_parts,
     interleave,
     is_frame,
@@ -157,12 +158,13 @@ def with_rewards(draft: Draft, r: Any, terminal: Ints | None = None, prefer_pair
     width = len(layout.actions or ())
     if r is None:
         raise ModelError("r is None. Give the rewards; for a model without any, use MarkovChain.")
+    r = by_label(r, layout.states)
     if is_frame(r):
         r = aligned_table(r, layout) if decides else read_square(r, "r", layout.states)[0]
     elif is_keyed(r):
-        if decides or not any(map(is_keyed, dict(r).values())):
-            return _paying(draft, _from_keys(dict(r), draft))
-        r = read_square(dict(r), "r", layout.states)[0]
+        if decides or not r or not all(map(is_keyed, r.values())):
+            return _from_keys(r, draft)
+        r = read_square(r, "r", layout.states)[0]
     if not (isinstance(r, Matrix) or is_sparse(r)):
         r = as_numbers(r, "r")
     shape, counts = tuple(r.shape), rows.offsets
@@ -175,6 +177,8 @@ def with_rewards(draft: Draft, r: Any, terminal: Ints | None = None, prefer_pair
         paid = np.broadcast_to(_dense(r).ravel(), n).copy()
         if shape == () and terminal is not None:
             paid[terminal] = 0
+        for state in np.flatnonzero((counts[1:] == counts[:-1]) & (paid != 0))[:1] if shape else ():
+            _refuse_unearned(layout.states[rows.first_state + int(state)], paid[state])
         return _paying(draft, np.repeat(paid, np.diff(counts)))
     if per_action or (decides and shape == (n, width, rows.n_columns)):
         cells = rows.pair_states().astype(np.int64) * width + np.maximum(layout.action_codes(), 0)
@@ -216,29 +220,64 @@ def _paying_on_moves(draft: Draft, matrix: Matrix) -> Draft:
 def aligned_table(frame: Any, layout: Layout) -> Array:
     """A frame of rewards by state and action, in the model's order on each axis that carries labels."""
     rows, columns, cells = frame_parts(frame)
-    if layout.actions is None or cells.shape != (len(layout.states), len(layout.actions)):
-        return cells
-    if rows is not None:
+    if rows is not None and len(rows) == len(layout.states):
         cells = cells[np.argsort(layout.states.positions(rows))]
+    if layout.actions is None or cells.shape != (len(layout.states), len(layout.actions)):
+        if rows is not None or columns != Labels(len(columns)):
+            raise ModelError(
+                f"The table has {len(cells)} rows and the columns {columns}. Give a row for each of the "
+                f"{len(layout.states)} states, and a column for each action of {layout.actions}."
+            )
+        return cells
     unnamed = columns == Labels(len(columns)) or (layout.actions.default and columns[0] not in layout.actions)
     return cells if unnamed else cells[:, np.argsort(layout.actions.positions(columns))]
 
 
-def _from_keys(table: dict[Any, Any], draft: Draft) -> Array:
-    """Rewards keyed by state, by (state, action), or by state and then action. What is left out pays 0."""
-    layout = draft.layout
-    if not layout.states.default and list(table) == list(range(len(layout.states))) and 0 not in layout.states:
-        table = dict(zip(layout.states, table.values(), strict=True))  # a Series with no index of its own
-    paid = np.zeros(draft.rows.n_pairs, dtype=object)
-    for key, value in table.items():
-        if isinstance(key, tuple) and len(key) == 2 and key not in layout.states and layout.actions is not None:
-            paid[layout.pair(*key)] = as_number(value, "r")
-        elif is_keyed(value):
-            for action, reward in value.items():
-                paid[layout.pair(key, action)] = as_number(reward, "r")
+def _from_keys(table: Mapping[Any, Any], draft: Draft) -> Draft:
+    """Rewards keyed by state, then action, then next state, in tuples or nested. What is left out pays 0."""
+    rows, layout = draft.rows, draft.layout
+    depth = 1 if layout.actions is None else 2  # how many keys name a pair
+    paid, moves = np.zeros(rows.n_pairs, dtype=object), {}
+    for keys, value in _leaves(table, layout.states):
+        reward = as_number(value, f"r[{', '.join(map(repr, keys))}]")
+        if len(keys) > depth + 1:
+            raise ModelError(f"r has {len(keys)} keys for one reward, {keys}. Give at most {depth + 1}.")
+        state = layout.states.index(keys[0])
+        pairs = layout.pair(*keys[:2]) if min(depth, len(keys)) == 2 else layout.pairs_of(state)
+        if reward and not np.size(pairs):
+            _refuse_unearned(keys[0], reward)
+        if len(keys) > depth:
+            moves[np.ravel(pairs)[0], layout.states.index(keys[-1])] = reward
         else:
-            position = layout.states.index(key)
-            if value != 0 and layout.offsets[position] == layout.offsets[position + 1]:
-                raise ModelError(f"State {key!r} has no actions but the reward {value}. Put it on the moves into it.")
-            paid[layout.pairs_of(position)] = as_number(value, "r")
-    return as_numbers(paid, "r")
+            paid[pairs] = reward
+    if not moves:
+        return _paying(draft, as_numbers(paid, "r"))
+    cells = sorted(moves)
+    pairs, successors = np.array(cells).T
+    indptr, data = starts_of(np.bincount(pairs, minlength=rows.n_pairs)), as_numbers([moves[at] for at in cells], "r")
+    matrix = Matrix((rows.n_pairs, rows.n_columns), indptr, successors, data)
+    rows, entries = _paying_on_moves(draft, matrix).rows, Matrix(matrix.shape, rows.indptr, rows.indices, rows.given)
+    named = replace(matrix, data=np.ones(len(data))).at(entries) > 0
+    rewards = np.where(named, rows.entry_rewards(), np.repeat(as_numbers(paid, "r"), np.diff(rows.indptr)))
+    return Draft(replace(rows, rewards=rewards), layout)
+
+
+def _leaves(table: Mapping[Any, Any], states: Labels) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each value of a nested mapping, with its keys. An outer key that is a tuple and no state counts as several."""
+
+    def below(keys: tuple[Any, ...], value: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        if is_keyed(value) and len(keys) <= 3:
+            for key, inner in value.items():
+                yield from below((*keys, key), inner)
+        else:
+            yield keys, value
+
+    for key, value in table.items():
+        several = isinstance(key, tuple) and len(key) > 1 and key not in states and key[0] in states
+        yield from below(key if several else (key,), value)
+
+
+def _refuse_unearned(state: Any, reward: Any) -> NoReturn:
+    raise ModelError(
+        f"State {state!r} has no actions but the reward {float(reward):.12g}. Put it on the moves into it."
+    )

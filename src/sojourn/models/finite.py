@@ -16,7 +16,7 @@ from sojourn.models import drafts
 from sojourn.models.display import notebook_html, stacked, text_table
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
-from sojourn.models.matrices import is_keyed, is_sparse
+from sojourn.models.matrices import by_label, is_keyed, is_sparse
 from sojourn.models.numbers import Number, as_floats, as_gamma, as_number, as_numbers
 from sojourn.models.results import digits, shown_positions
 from sojourn.models.rows import Rows
@@ -28,6 +28,7 @@ Sense = Literal["max", "min"]
 MAX_STATES = 1_000_000  # that `from_function` finds, unless told otherwise
 
 _SAME: Any = object()
+_OPTIONS = "gamma, discount_rate, terminal, normalize, sense, reward_sd, start and sets"
 
 
 class Model:
@@ -68,7 +69,12 @@ class Model:
         discount_rate: Any = None,
         start: Any = None,
         sets: Mapping[str, Any] | None = None,
+        **unknown: Any,
     ) -> Self:
+        for name in unknown:
+            raise ModelError(f"{name}= is no option of this call. Choose from {_OPTIONS}.")
+        if not isinstance(sets or {}, Mapping):
+            raise ModelError(f"sets is a {type(sets).__name__}. Give {{name: states}}.")
         if sense not in ("max", "min"):
             raise ModelError(f"sense is {sense!r}. Give 'max' for rewards or 'min' for costs.")
         noise = float(as_number(reward_sd, "reward_sd"))
@@ -164,7 +170,7 @@ class Model:
                     "The model has no start of its own. Give start=, as a state or as weights over states."
                 )
             return self.start
-        if is_keyed(start):
+        if is_keyed(start := by_label(start, self.states)):
             weights = np.zeros(self.n_states)
             table = dict(start)
             weights[self.states.positions(table)] = as_floats(as_numbers(list(table.values()), "start"))
@@ -346,7 +352,7 @@ class MDP(Model):
         self, P: Any, r: Any, gamma: Any = None, states: Any = None, actions: Any = None, sense: Sense = "max",
         **options: Any,
     ) -> None:  # fmt: skip
-        draft = (from_nested if isinstance(P, Mapping) else drafts.from_cube)(P, states, actions)
+        draft = (from_nested if isinstance(P, Mapping) and not is_sparse(P) else drafts.from_cube)(P, states, actions)
         self._build(draft, gamma, r=r, sense=sense, **options)
 
     @classmethod
@@ -357,6 +363,8 @@ class MDP(Model):
 
         `r` has shape (S,) or (S, A), or is one (S, S) matrix of transition rewards per action.
         """
+        if np.isscalar(r):  # one reward for all states passes over the terminal ones
+            r, options = 0, options | {"r": r}
         return cls.from_draft(drafts.from_action_matrices(Ps, r, states, actions), gamma, **options)
 
     @classmethod
@@ -419,6 +427,8 @@ class MDP(Model):
         return self.layout.actions_in(state)
 
     def _read_probabilities(self, P: Any) -> Draft:
+        if is_keyed(P):
+            raise ModelError("replace takes P as an array. For a mapping, build a new model with MDP(P, r, gamma).")
         if (P.ndim if is_sparse(P) else as_numbers(P, "P").ndim) == 2:
             rows = drafts.from_pairs(P, self.offsets, self.states, None, None).rows
         else:

@@ -111,18 +111,24 @@ class Labels(Sequence[Any]):
         return np.fromiter(map(self.index, labels), dtype=np.int64)
 
     def select(self, chosen: Any, sets: Mapping[str, Ints] | None = None) -> Ints:
-        """The sorted positions of one label, a named set, several of either, or a Boolean mask."""
+        """The sorted positions of one label, a named set, several of either, a Boolean mask, or a test of the label."""
         sets = sets or {}
         if chosen is None:
             return np.empty(0, dtype=np.int64)
+        if isinstance(chosen, bool | np.bool_) and not (len(self) and isinstance(self[0], bool)):
+            raise ModelError(f"{chosen} does not say which {self.noun}s are meant. Give a list of them, or None.")
         if (position := self.find(chosen)) is not None:
             return np.array([position])
         if isinstance(chosen, str) and chosen in sets:
             return sets[chosen]
         if isinstance(chosen, str) and sets:
             raise LabelError(f"There is no {self.noun} or set {chosen!r}. The sets are {listing(sets, len(sets))}.")
+        if callable(chosen) and not isinstance(chosen, Iterable):
+            return np.flatnonzero([bool(chosen(label)) for label in self])
         if isinstance(chosen, str) or not isinstance(chosen, Iterable):
             return np.array([self.index(chosen)])
+        if isinstance(chosen, Mapping) or (hasattr(chosen, "items") and getattr(chosen, "dtype", None) == np.bool_):
+            chosen = self._flagged(dict(chosen))
         items = chosen if isinstance(chosen, np.ndarray) else list(chosen)
         flags = len(items) and isinstance(items[0], bool | np.bool_)
         if flags and (isinstance(items, np.ndarray) or not isinstance(self[0], bool)):
@@ -132,6 +138,17 @@ class Labels(Sequence[Any]):
         if sets and not isinstance(items, np.ndarray):
             return np.unique(np.concatenate([self.select(None), *(self.select(item, sets) for item in items)]))
         return np.unique(self.positions(items))
+
+    def _flagged(self, flags: Mapping[Any, Any]) -> Array:
+        """A mask from flags by label, or from a Series with no index of its own."""
+        for label, flag in flags.items():
+            if not isinstance(flag, bool | np.bool_):
+                raise ModelError(f"{self.noun.title()} {label!r} is chosen with {flag!r:.60}. Give a list of labels.")
+        if 0 not in self and list(flags) == list(range(len(self))):
+            return np.array(list(flags.values()))
+        mask = np.zeros(len(self), dtype=bool)
+        mask[self.positions(flags)] = list(flags.values())
+        return mask
 
     def take(self, positions: Ints) -> list[Any]:
         """The labels at `positions`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +43,7 @@ def is_sparse(value: Any) -> bool:
 
 
 def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns")
+    return hasattr(type(value), "columns") or hasattr(value, "columns")  # asking a lazy frame itself would warn
 
 
 def is_keyed(value: Any) -> bool:
@@ -127,13 +127,20 @@ def read_square(value: Any, name: str, states: Labels | None) -> tuple[Matrix, L
     return matrix, states
 
 
+def states_named(mentions: Iterable[Any]) -> Labels:
+    """The states as they first appear; but 0..n-1 in their own order, so that entry s of a vector is state s."""
+    states = Labels(dict.fromkeys(mentions))
+    numbered = all(type(label) is int and 0 <= label < len(states) for label in states)
+    return Labels(len(states)) if numbered else states
+
+
 def _from_mapping(table: Mapping[Any, Any], name: str, states: Labels | None) -> tuple[Matrix, Labels]:
     for state, row in table.items():
         if not is_keyed(row):
             raise ModelError(f"{name}[{state!r}] is {row!r:.60}. Give a mapping from next state to number.")
     cells = [(state, successor, value) for state, row in table.items() for successor, value in row.items()]
     if states is None:
-        states = Labels(dict.fromkeys([*table, *(cell[1] for cell in cells)]))
+        states = states_named([*table, *(cell[1] for cell in cells)])
     rows, columns = (states.positions(cell[axis] for cell in cells) for axis in (0, 1))
     order = np.lexsort((columns, rows))
     indptr = starts_of(np.bincount(rows, minlength=len(states)))
@@ -143,39 +150,86 @@ def _from_mapping(table: Mapping[Any, Any], name: str, states: Labels | None) ->
     return Matrix((len(states), len(states)), indptr, columns[order], data[order]), states
 
 
-def frame_parts(value: Any) -> tuple[Labels | None, Labels, Array]:
-    """A frame's row labels (its index or a first column of text, if it has either), column labels and cells."""
+def eager_frame(value: Any) -> Any:
+    """A caller's frame through Narwhals, collected if it is lazy."""
     import narwhals as nw
 
-    frame = nw.from_native(value, eager_only=True)
+    frame = nw.from_native(value, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise ModelError(f"A {type(value).__name__} cannot be read as a table. Give a pandas or Polars frame.")
+    return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+
+
+def _is_result(value: Any) -> bool:
+    """Whether this is a `LabelledMatrix`."""
+    return isinstance(getattr(value, "rows", None), Labels)
+
+
+def frame_parts(value: Any) -> tuple[Labels | None, Labels, Array]:
+    """A frame's row labels (its index or a first column of labels, if it has either), column labels and cells."""
+    if _is_result(value):
+        return None if value.rows.default else value.rows, value.columns, np.asarray(value)
+    import narwhals as nw
+
+    frame = eager_frame(value)
     columns, index = list(frame.columns), nw.maybe_get_index(frame)
-    if index is not None and list(index) != list(range(len(frame))):
-        return Labels(list(index)), Labels(columns), frame.to_numpy()
-    if len(columns) > 1 and frame.schema[columns[0]] in (nw.String, nw.Categorical, nw.Enum):
-        return Labels(frame.get_column(columns[0]).to_list()), Labels(columns[1:]), frame.drop(columns[0]).to_numpy()
-    return None, Labels(columns), frame.to_numpy()
+    if len(columns) > 1 and _holds_labels(columns[0], frame.schema[columns[0]], index):
+        rows, columns, frame = Labels(frame.get_column(columns[0]).to_list()), columns[1:], frame.drop(columns[0])
+    else:
+        rows = None if index is None or list(index) == list(range(len(frame))) else Labels(list(index))
+    unnamed = columns == [f"column_{at}" for at in range(len(columns))]  # as Polars heads a bare array
+    return rows, Labels(len(columns) if unnamed else columns), frame.to_numpy()
 
 
-def _align_frame(value: Any, name: str, states: Labels | None) -> tuple[Array, Labels | None]:
+def _holds_labels(header: Any, dtype: Any, index: Any) -> bool:
+    import narwhals as nw
+
+    if index is not None and not all(isinstance(label, int) for label in index):
+        return False
+    named = dtype.is_integer() and str(header).casefold() in ("state", "from")
+    return named or dtype in (nw.String, nw.Categorical, nw.Enum)
+
+
+def by_label(value: Any, states: Labels) -> Any:
+    """A result over states, a Series or a frame of one column, as a mapping if its labels matter and else as an array.
+
+    Anything else is returned as it is.
+    """
+    if isinstance(getattr(value, "labels", None), Labels):
+        labels, values = value.labels, np.asarray(value)
+    elif is_keyed(value) and not isinstance(value, Mapping):
+        labels, values = Labels(value.index), np.asarray(value)
+    elif is_frame(value) and not _is_result(value) and len((parts := frame_parts(value))[1]) == 1:
+        labels, values = parts[0], parts[2][:, 0]
+    else:
+        return value
+    if labels is None or labels == states or (0 not in states and labels == Labels(len(states))):
+        return values
+    return dict(zip(labels, values.tolist(), strict=True))
+
+
+def _align_frame(value: Any, name: str, states: Labels | None) -> tuple[Any, Labels | None]:
+    """A cross-tabulation has no row for a state that is never left, and no column for one that is never entered."""
+    if _is_result(value) and value.rows == value.columns and states in (None, value.rows):
+        return value.values, value.rows
     rows, columns, cells = frame_parts(value)
-    if cells.shape[0] != cells.shape[1]:
+    numbered, square = Labels(len(columns)), cells.shape[0] == cells.shape[1]
+    if rows is None and (columns == numbered or not square):
         return cells, states
-    numbered = Labels(len(columns))
-    if rows is None and columns == numbered:
-        return cells, states
-    if columns == numbered and rows is not None and set(rows) != set(columns):
+    if square and columns == numbered and rows is not None and set(rows) != set(columns):
         columns = rows
     if rows is None:  # a default index is a set of labels only if the columns are the same ones
         rows = numbered if set(map(str, columns)) == set(map(str, numbered)) else columns
     if set(map(str, rows)) == set(columns):  # a header read from a file is text
         columns = Labels(rows.take(Labels(map(str, rows)).positions(columns)))
-    states = rows if states is None else states
-    for label in [*rows, *columns, *states]:
-        if not (label in rows and label in columns and label in states):
-            raise ModelError(
-                f"{label!r} does not label both a row and a column of {name}. Use the same states on both."
-            )
-    return cells[np.ix_(rows.positions(states), columns.positions(states))], states
+    if set(rows).isdisjoint(columns):
+        raise ModelError(
+            f"No state labels both a row and a column of {name}: they are {rows} and {columns}. Match them."
+        )
+    states = states_named([*rows, *columns]) if states is None else states
+    aligned = np.zeros((len(states), len(states)), dtype=cells.dtype)
+    aligned[np.ix_(states.positions(rows), states.positions(columns))] = cells
+    return aligned, states
 
 
 def interleave(matrices: list[Matrix], name: str) -> Matrix:

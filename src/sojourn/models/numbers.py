@@ -53,7 +53,12 @@ def as_numbers(values: Any, name: str) -> Array:
         raise ModelError(f"{name} has masked entries. Fill them in first.")
     if array.dtype.kind in "biuf":
         return np.array(array, dtype=np.float64, order="C")
-    items = [as_number(value, name) for value in np.asarray(values, dtype=object).ravel()]
+    items: list[Number] = []
+    try:
+        items.extend(as_number(value, name) for value in np.asarray(values, dtype=object).ravel())
+    except ModelError as error:
+        place = [int(at) for at in np.unravel_index(len(items), array.shape)]
+        raise ModelError(f"{error} See position {place}." if place else str(error)) from None
     exact = any(isinstance(item, Fraction) for item in items)
     return np.array(items, dtype=object if exact else np.float64).reshape(array.shape)
 

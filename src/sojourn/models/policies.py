@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,10 +15,10 @@ from sojourn.models.drafts import aligned_table
 from sojourn.models.finite import MDP, MRP, Model
 from sojourn.models.labels import Labels, listing
 from sojourn.models.layout import Layout
-from sojourn.models.matrices import is_frame, is_keyed, is_sparse
+from sojourn.models.matrices import by_label, eager_frame, is_frame, is_keyed, is_sparse
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.rationals import SMALL_ENOUGH, rational_chain
-from sojourn.models.results import polars_frame, shown_positions
+from sojourn.models.results import LabelledMatrix, import_pandas, pandas_index, polars_frame, shown_positions
 from sojourn.models.rows import Rows
 from sojourn.models.validation import ROW_SUM_TOLERANCE, Draft
 
@@ -38,6 +38,13 @@ class Policy(Mapping[Any, Any]):
     def to_list(self) -> list[Any]:
         """The action of every state, in order; None in a terminal state."""
         return self.layout.action_labels(self.pairs)
+
+    def to_dict(self) -> dict[Any, Any]:
+        live = np.flatnonzero(self.indices >= 0)
+        return dict(zip(self.layout.states.take(live), self.layout.action_labels(self.pairs[live]), strict=True))
+
+    def to_pandas(self) -> Any:
+        return import_pandas().Series(self.to_list(), pandas_index(self.layout.states), dtype=object, name="action")
 
     def to_polars(self) -> Any:
         return polars_frame({"state": self.layout.states, "action": self.to_list()})
@@ -131,17 +138,38 @@ def read_policy(model: Model, policy: Any) -> Choices:
         return Choices(rows.offsets, np.arange(rows.n_pairs), np.ones(rows.n_pairs))
     live = np.flatnonzero(layout.action_codes(rows.offsets[:-1]) >= 0)
     if is_frame(policy):
-        policy = aligned_table(policy, layout)
-    if is_keyed(policy):
-        return _from_entries(model, live, _look_up(dict(policy), model, live))
+        policy = _from_frame(policy, model)
+    if is_keyed(policy := by_label(policy, model.states)):
+        return _from_entries(model, live, _look_up(_by_state(policy, model), model, live))
     if callable(policy):
         return _from_entries(model, live, [policy(state) for state in model.states.take(live)])
-    if isinstance(policy, str) or not hasattr(policy, "__len__"):
+    if isinstance(policy, str | Set) or not hasattr(policy, "__len__"):
         raise ModelError(
             f"The policy is {policy!r:.60}. Give {{state: action}}, {{state: {{action: probability}}}}, an array of "
             "actions or of probabilities, a function of the state, or 'uniform'."
         )
     return _from_array(model, live, policy.toarray() if is_sparse(policy) else policy)
+
+
+def _from_frame(policy: Any, model: MDP) -> Any:
+    """A table with an `action` column, as a solution gives; or one of probabilities by state and action."""
+    if not isinstance(policy, LabelledMatrix) and "action" not in model.actions:
+        frame = eager_frame(policy)
+        if "action" in frame.columns:
+            if "state" not in frame.columns:
+                return frame.to_native()["action"]
+            return dict(zip(Labels(frame["state"].to_list()), frame["action"].to_list(), strict=True))
+    return aligned_table(policy, model.layout)
+
+
+def _by_state(policy: Mapping[Any, Any], model: MDP) -> dict[Any, Any]:
+    """Probabilities keyed by (state, action) are gathered by state."""
+    if not all(isinstance(key, tuple) and len(key) == 2 and key not in model.states for key in policy):
+        return dict(policy)
+    table: dict[Any, Any] = {}
+    for (state, action), weight in policy.items():
+        table.setdefault(state, {})[action] = weight
+    return table
 
 
 def _look_up(table: dict[Any, Any], model: MDP, live: Ints) -> list[Any]:
@@ -173,17 +201,16 @@ def _from_array(model: MDP, live: Ints, policy: Any) -> Choices:
         return _from_codes(model, live[states], codes, as_numbers(array[live[states], codes], "The policy"))
     entries = list(policy)
     entries = [entries[position] for position in live.tolist()]
-    if all(type(entry) is int for entry in entries):
+    if all(type(entry) is int or isinstance(entry, np.integer) for entry in entries):
         return _from_codes(model, live, _action_codes(model, np.array(entries, dtype=int)), np.ones(len(live)))
     return _from_entries(model, live, entries)
 
 
 def _action_codes(model: MDP, actions: Array) -> Ints:
     """Numbers are labels if any action is labelled by a number, and positions otherwise."""
-    if actions.dtype.kind in "iu" and not any(isinstance(label, int | float) for label in model.actions):
-        return Labels(len(model.actions), "action").positions(actions)
+    numbered = any(isinstance(label, int | float) for label in model.actions)
     distinct, inverse = np.unique(actions, return_inverse=True)
-    return model.actions.positions(distinct.tolist())[inverse]
+    return (model.actions if numbered else Labels(len(model.actions), "action")).positions(distinct.tolist())[inverse]
 
 
 def _from_entries(model: MDP, live: Ints, entries: list[Any]) -> Choices:

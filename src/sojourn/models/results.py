@@ -112,6 +112,9 @@ class LabelledVector(_ArrayLike):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.values.tolist())
 
+    def __contains__(self, label: object) -> bool:
+        return label in self.labels
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
 

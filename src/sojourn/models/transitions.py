@@ -15,7 +15,7 @@ from sojourn.kernels.threads import in_parallel
 from sojourn.models.drafts import optional_labels
 from sojourn.models.labels import Labels, listing, plain
 from sojourn.models.layout import Layout
-from sojourn.models.matrices import is_frame, is_keyed
+from sojourn.models.matrices import eager_frame, is_frame, is_keyed, states_named
 from sojourn.models.numbers import as_numbers
 from sojourn.models.rows import Rows
 from sojourn.models.validation import Draft
@@ -170,15 +170,22 @@ def _split(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
     if isinstance(table, np.ndarray) and table.ndim == 2 and table.shape[1] in lengths:
         return dict(zip(names, table.T, strict=False))
     rows = list(table)
-    if rows and isinstance(rows[0], Mapping):
-        return _named_columns({key: [row.get(key) for row in rows] for key in rows[0]}, names)
+    fields = getattr(getattr(table, "dtype", None), "names", None) or getattr(rows[0] if rows else (), "_fields", ())
+    if set(names) - {"reward"} <= set(map(column_named, fields)) and len({len(row) for row in rows}) == 1:
+        named = {field: [row[at] for row in rows] for at, field in enumerate(fields)}
+        if "reward" not in names or "reward" in map(column_named, fields):
+            return _named_columns(named, names)
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        blanks = {key: 0 if column_named(key) == "reward" else None for row in rows for key in row}
+        return _named_columns({key: [row.get(key, blank) for row in rows] for key, blank in blanks.items()}, names)
     for number, row in enumerate(rows):
-        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) not in lengths:
+        if isinstance(row, str | Mapping) or not hasattr(row, "__len__") or len(row) not in lengths:
             raise ModelError(f"Transition {number} is {row!r:.80}. Give each as {form}.")
     return {name: [row[at] if at < len(row) else 0 for row in rows] for at, name in enumerate(names)}
 
 
 def _named_columns(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    table = eager_frame(table) if is_frame(table) else table
     headers = list(table.columns if is_frame(table) else table)
     found: dict[str | None, Any] = {}
     for header in headers:
@@ -188,6 +195,12 @@ def _named_columns(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
         if name is not None and name not in names:
             raise ModelError(f"The table has a column {header!r}. Use {'MDP' if name == 'action' else 'MRP'} for it.")
     strangers = [header for header in headers if column_named(header) is None]
+    for header in strangers:
+        if str(header).casefold() in ("done", "terminated") and any(flag == 1 for flag in table[header]):
+            raise ModelError(
+                f"The table has a column {header!r}, but only a state can be terminal. Lead those rows to states "
+                "named in terminal=, and drop the column."
+            )
     for name in names:
         if name not in found and (name != "reward" or strangers):
             raise ModelError(
@@ -195,10 +208,7 @@ def _named_columns(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
                 f"Name them {', '.join(names)}."
             )
     if is_frame(table):
-        import narwhals as nw
-
-        frame = nw.from_native(table, eager_only=True)
-        series = {name: frame.get_column(found[name]) for name in names if name in found}
+        series = {name: table.get_column(found[name]) for name in names if name in found}
         return {name: each.to_numpy() if each.dtype.is_numeric() else each.to_list() for name, each in series.items()}
     if len({len(table[header]) for header in found.values()}) > 1:
         raise ModelError("The columns of the table differ in length. Give one value per transition in each.")
@@ -239,7 +249,10 @@ def from_nested(P: Mapping[Any, Any], states: Any, actions: Any) -> Draft:
     rows = []
     for state, choices in P.items():
         if not is_keyed(choices) or not all(is_keyed(moves) and len(moves) for moves in choices.values()):
-            raise ModelError(f"P[{state!r}] is {choices!r:.60}. Give {{action: {{next state: probability}}}}.")
+            raise ModelError(
+                f"P[{state!r}] is {choices!r:.60}. Give {{action: {{next state: probability}}}}, or use "
+                "MDP.from_action_matrices for one matrix per action, or MDP.from_gymnasium for lists of outcomes."
+            )
         rows += [(state, action, *move) for action, moves in choices.items() for move in moves.items()]
-    states = dict.fromkeys([*P, *(row[2] for row in rows)]) if states is None else states
+    states = states_named([*P, *(row[2] for row in rows)]) if states is None else states
     return read_transitions(rows, ("state", "action", "next_state", "probability"), states, actions).draft()

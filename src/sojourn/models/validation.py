@@ -196,9 +196,11 @@ def _bad_sums(draft: Draft, sums: Floats, normalize: bool, as_given: Draft) -> I
     if not transposed:
         for position in _where(stuck):
             state = layout.states[rows.first_state + position]
+            acts = rows.offsets[position] < rows.offsets[position + 1]
+            cause = "its probabilities sum to 0" if acts else "it has no available action"
             yield Fault(
                 "dead_end",
-                f"State {state!r} has no way out: its probabilities sum to 0. If the process ends there, "
+                f"State {state!r} has no way out: {cause}. If the process ends there, "
                 f"declare it with terminal=[{state!r}]; otherwise check its spelling or add its transitions.",
                 rows.first_state + position,
             )
