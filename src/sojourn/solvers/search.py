@@ -62,7 +62,7 @@ class Search:
         self.iterations += 1
         # |r| + gamma P|v| + |v| is at most this for a best action, and a worse one is further below than it can err.
         size = 4 * max(-low, high) + max(-sweep.low, sweep.high)
-        self.noise = 1.01 * backend.roundoff * size + self._slack + (1e-323 * backend.roundoff * 2**53 if size else 0)
+        self.noise = 1.01 * backend.roundoff * size + self._slack + (2**53 * backend.roundoff * 1e-323 if size else 0)
         if not math.isfinite(low + sweep.low) or not math.isfinite(high + sweep.high):
             self.noise = math.inf
 
