@@ -173,10 +173,9 @@ def frame_parts(value: Any) -> tuple[Labels | None, Labels, Array]:
 
     frame = eager_frame(value)
     columns, index = list(frame.columns), nw.maybe_get_index(frame)
+    rows = None if index is None or list(index) == list(range(len(frame))) else Labels(list(index))
     if len(columns) > 1 and _holds_labels(columns[0], frame.schema[columns[0]], index):
         rows, columns, frame = Labels(frame.get_column(columns[0]).to_list()), columns[1:], frame.drop(columns[0])
-    else:
-        rows = None if index is None or list(index) == list(range(len(frame))) else Labels(list(index))
     unnamed = columns == [f"column_{at}" for at in range(len(columns))]  # as Polars heads a bare array
     return rows, Labels(len(columns) if unnamed else columns), frame.to_numpy()
 
