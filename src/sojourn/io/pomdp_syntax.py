@@ -20,12 +20,14 @@ MOST_ENTRIES = 50_000_000  # probabilities in T or in O, once wildcards are expa
 
 _COMMENT = re.compile(r"#[^\r\n]*")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_LONE_SIGN = re.compile(r"([+-])(?<!\S.)[ \t]+(?=[0-9.])")  # a token of its own in Cassandra's grammar
 _AXES = {"T": ("action", "state", "state"), "O": ("action", "state", "observation")}
+_SETTINGS = ("discount", "values", "states", "actions", "observations", "start")
 _END = "\n"  # no token can be this
 
 
 def _split(text: str) -> list[str]:
-    return _COMMENT.sub("", text).replace(":", " : ").replace("*", " * ").split()
+    return _LONE_SIGN.sub(r"\1", _COMMENT.sub("", text).replace(":", " : ").replace("*", " * ")).split()
 
 
 class Parsed:
@@ -41,6 +43,7 @@ class Parsed:
         self.sense = "max"
         self.labels: dict[str, Labels] = {}
         self.start: Floats | None = None
+        self._renumbered: set[str] = set()  # nouns with names that are other numbers than their positions
         self._preamble()
         rewarded = ("action", "state", "state", "observation")
         self._axes = {
@@ -55,10 +58,12 @@ class Parsed:
 
     def _fail(self, message: str, back: int = 0) -> NoReturn:
         """Blame the next token, or one `back` from it."""
+        raise ModelError(f"Line {self._line(self._at - back)}: {message}")
+
+    def _line(self, position: int) -> int:
         counts = itertools.accumulate(len(_split(line)) for line in re.split(r"\r\n?|\n", self._text))
-        position = min(self._at - back, len(self._tokens) - 4)
-        line = next(number for number, count in enumerate(counts, 1) if count > position)
-        raise ModelError(f"Line {line}: {message}")
+        position = min(position, len(self._tokens) - 4)
+        return next(number for number, count in enumerate(counts, 1) if count > position)
 
     def _expected(self, what: str) -> NoReturn:
         found = "the end of the file" if self._peek() == _END else f"{self._peek()!r:.60}"
@@ -88,7 +93,7 @@ class Parsed:
         seen: set[str] = set()
         start_at = None
         while (keyword := self._peek()) not in ("T", "O", "R", _END):
-            if keyword not in ("discount", "values", "states", "actions", "observations", "start"):
+            if keyword not in _SETTINGS:
                 self._expected("discount, values, states, actions, observations, start, T, O or R")
             if keyword in seen:
                 self._fail(f"{keyword} is given twice. Keep one.")
@@ -128,6 +133,8 @@ class Parsed:
         for name in self._words():
             if name in names or name == "*":
                 self._fail(f"{name!r:.60} cannot name this {noun}. Give each its own name, other than '*'.", 1)
+            if name in _SETTINGS and names and self._begins_statement():
+                self._fail(f"expected ':' after {name!r}. If it names a {noun}, put it on the line before.", 1)
             names[name] = None
         if not names:
             self._expected(f"the number of {noun}s, or their names")
@@ -135,7 +142,14 @@ class Parsed:
             if not (only.isdecimal() and len(only) < 12 and 0 < int(only) <= MOST_ENTRIES):
                 self._fail(f"the number of {noun}s is {only:.60}. Give a whole number from 1 to {MOST_ENTRIES:,}.", 1)
             return Labels(int(only), noun)
+        if any(name.isdecimal() and name != str(position) for position, name in enumerate(names)):
+            self._renumbered.add(noun)
         return Labels(names, noun)
+
+    def _begins_statement(self) -> bool:
+        """Whether the last token begins a line that goes on, as a setting without its colon would."""
+        before, own, after = (self._line(self._at + offset) for offset in (-2, -1, 0))
+        return before < own == after
 
     def _start(self) -> Floats:
         states = self.labels["state"]
@@ -167,7 +181,7 @@ class Parsed:
         """A name, a number from 0, or the wildcard."""
         token = self._tokens[self._at]
         position = ANY if token == "*" else None if labels.default else labels.find(token)
-        if position is None and token.isdecimal():
+        if position is None and token.isdecimal() and labels.noun not in self._renumbered:
             if len(token) > 18 or (position := int(token)) >= len(labels):
                 self._fail(f"there is no {labels.noun} {token:.60}: they are numbered from 0 to {len(labels) - 1}.")
         elif position is None:
@@ -208,6 +222,8 @@ class Parsed:
             if name == "O":
                 self._fail("O needs observations. Add 'observations:', with their number or names, above the entries.")
             surplus = " (the entry before has all its numbers)" if _NUMBER.fullmatch(name) else ""
+            if name in _SETTINGS:
+                self._fail(f"{name} comes after an entry. Put it above the first T, O or R.")
             self._expected(f"an entry that begins with T, O or R{surplus}")
         self._at += 1
         self._colon()
