@@ -105,3 +105,19 @@ def test_belief_mdp_without_end_is_refused():
     P, Z, r, _ = random_arrays(0)
     with pytest.raises(sj.ModelError, match=r"More than 200 beliefs.*depth="):
         sj.POMDP(P, Z, r).belief_mdp(max_states=200)
+
+
+def test_a_frame_of_observations_is_aligned_by_label():
+    pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    frame = pd.DataFrame([[0.1, 0.9], [0.8, 0.2]], index=["r", "l"], columns=["x", "y"])
+    by_pair = frame.set_axis(pd.MultiIndex.from_tuples([("r", 0), ("l", 0)]))
+    for Z in (frame, pl.DataFrame({"state": ["r", "l"], "x": [0.1, 0.8], "y": [0.9, 0.2]})):
+        model = sj.POMDP(STAY, Z, [1, 0], states=["l", "r"])
+        assert (model.Z.toarray().tolist(), model.observations) == ([[0.8, 0.2], [0.1, 0.9]], ["x", "y"])
+    for Z in (frame, by_pair):
+        model = sj.POMDP(STAY, Z, [1, 0], states=["l", "r"], observations=["y", "x"])
+        assert model.Z.toarray().tolist() == [[0.2, 0.8], [0.9, 0.1]]
+    with pytest.raises(sj.ModelError, match="Z has a row 'r'"):
+        sj.POMDP(STAY, frame, [1, 0], states=["l", "m"])
+    with pytest.raises(sj.ModelError, match="Z has a column 'x'"):
+        sj.POMDP(STAY, frame, [1, 0], states=["l", "r"], observations=["y", "z"])

@@ -66,7 +66,7 @@ class Beliefs(NamedTuple):
         """The mean belief over `n` states in each of the groups 0, 1, ..., where belief i counts for `shares[i]`."""
         cells = np.repeat(groups * n, self.lengths) + self.states
         sums = np.bincount(cells, self.weights * np.repeat(shares, self.lengths), (groups.max() + 1) * n)
-        return Beliefs.of(sums.reshape(-1, n)).normalised()
+        return Beliefs.of(np.asarray(sums, float).reshape(-1, n)).normalised()
 
     def take(self, chosen: Ints) -> Beliefs:
         starts, entries = gather(self.starts, chosen)

@@ -42,7 +42,7 @@ class POMDP:
     """A decision process that shows observation o with chance Z[s', a, o] when action a has led to state s'.
 
     `P` and `r` are as for an `MDP`, in which every state has every action; `r` may also have shape (S, A, S, O).
-    `Z` has shape (S, A, O), or (S, O) if the action makes no difference, or is nested mappings in that order.
+    `Z` has shape (S, A, O), or (S, O) if the action makes no difference, or is nested mappings or a frame.
     `start` is the first belief: a state, or weights over states. By default it is uniform.
     The options `terminal`, `normalize`, `sets` and `discount_rate` are those of every finite model.
 
@@ -142,6 +142,10 @@ class POMDP:
     @property
     def terminal(self) -> list[Any]:
         return self.mdp.terminal
+
+    @property
+    def sets(self) -> Any:
+        return self.mdp.sets
 
     @property
     def start(self) -> Floats:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.kernels.arrays import Floats, owners, segment_sums, starts_of
-from sojourn.models.labels import Labels
+from sojourn.kernels.arrays import Floats, Ints, owners, segment_sums, starts_of
+from sojourn.models.labels import Labels, listing
 from sojourn.models.layout import Layout
-from sojourn.models.matrices import Matrix, is_keyed, read_matrix
+from sojourn.models.matrices import Matrix, frame_parts, is_frame, is_keyed, read_matrix
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.rows import Rows
 from sojourn.models.validation import ROW_SUM_TOLERANCE
@@ -23,6 +24,8 @@ def read_sensor(Z: Any, layout: Layout, observations: Any, normalize: bool) -> t
     n, width = len(layout.states), len(layout.actions)
     if isinstance(Z, Mapping):
         Z, observations = _from_mapping(Z, layout.states, layout.actions, observations)
+    elif is_frame(Z):
+        Z, observations = _from_frame(Z, layout.states, layout.actions, observations)
     matrix = read_matrix(Z, "Z")
     count = matrix.shape[-1]
     if matrix.shape == (n, count):
@@ -60,6 +63,31 @@ def _check_sums(sums: Floats, layout: Layout, normalize: bool) -> None:
             f"The observation probabilities on reaching {layout.place(int(pair))} sum to {sums[pair]:.12g}, not 1. "
             + remedy
         )
+
+
+def _from_frame(Z: Any, states: Labels, actions: Labels, observations: Any) -> tuple[Any, Any]:
+    """A column per observation, and a row per state or per (state, action). Whatever has labels is aligned by them."""
+    rows, columns, cells = frame_parts(Z)
+    if rows is not None:
+        pairs = isinstance(rows[0], tuple) and rows[0] not in states
+        wanted = Labels(itertools.product(states, actions)) if pairs else states
+        cells = cells[_aligned(rows, wanted, "row")]
+    if columns == Labels(len(columns)) and observations is None:
+        return cells, None
+    labels = Labels(list(columns) if observations is None else observations, "observation")
+    if columns == Labels(len(columns)) and set(labels) != set(columns):
+        return cells, labels
+    return cells[:, _aligned(columns, labels, "column")], labels
+
+
+def _aligned(given: Labels, wanted: Labels, part: str) -> Ints:
+    for label in [*given, *wanted]:
+        if label not in given or label not in wanted:
+            raise ModelError(
+                f"Z has {'a' if label in given else 'no'} {part} {label!r}. "
+                f"Give it one {part} for each of {listing(wanted, len(wanted))}."
+            )
+    return given.positions(wanted)
 
 
 def _from_mapping(Z: Mapping[Any, Any], states: Labels, actions: Labels, observations: Any) -> tuple[Matrix, Labels]:
