@@ -186,3 +186,39 @@ def test_the_command_solves_a_file(tmp_path):
     command = [sys.executable, "-m", "sojourn", "solve", tmp_path / "tiger.pomdp", "--json"]
     printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert round(printed["lower"], 3) == round(printed["upper"], 3) == 19.371
+
+
+def loaded(tmp_path, text):
+    (tmp_path / "model.pomdp").write_text(text)
+    return sj.load(tmp_path / "model.pomdp")
+
+
+def test_a_sign_may_stand_apart_from_its_number(tmp_path):
+    model = loaded(tmp_path, HEAD + BODY + "R: x : a : * : * - 5\nR: y : a : a +\t2 + 4")
+    assert model.r[:2].tolist() == [-5, 3]
+
+
+@pytest.mark.parametrize("line", ["values cost", "discount 0.5", "start uniform", "start include a"])
+def test_a_setting_without_its_colon_is_not_more_names(tmp_path, line):
+    with pytest.raises(sj.ModelError, match="Line 4: expected ':' after"):
+        loaded(tmp_path, f"states: a b\nactions: x\nobservations: u v\n{line}\n{BODY}")
+
+
+def test_a_keyword_may_still_be_a_name(tmp_path):
+    model = loaded(tmp_path, "states:\nstart values end\nactions:\nx\nstart\ny\nobservations: 1\n" + BODY)
+    assert (model.states, model.actions) == (["start", "values", "end"], ["x", "start", "y"])
+
+
+def test_numbers_are_not_both_names_and_positions(tmp_path):
+    head = "states: 1 2\nactions: x\nobservations: 1\n" + BODY
+    assert loaded(tmp_path, head + "R: x : 1 : * : * 7").r.tolist() == [7, 0]
+    with pytest.raises(sj.ModelError, match="Line 6: there is no state '0'"):
+        loaded(tmp_path, head + "R: x : 0 : * : * 5\nR: x : 1 : * : * 7")
+
+
+def test_the_command_gives_the_policy_and_its_own_remedies(tmp_path):
+    sj.save(sj.examples.tiger(), tmp_path / "tiger.pomdp")
+    command = [sys.executable, "-m", "sojourn", "solve", str(tmp_path / "tiger.pomdp")]
+    record = json.loads(subprocess.run([*command, "--json"], capture_output=True, check=True).stdout)
+    assert record["alpha_actions"][np.argmax(np.array(record["alpha_vectors"]) @ [0.99, 0.01])] == "open-right"
+    assert "use --horizon" in subprocess.run([*command, "--gamma", "1"], capture_output=True, text=True).stderr

@@ -62,3 +62,10 @@ def test_episodes_stop_in_terminal_states():
 def test_refusals(options, message):
     with pytest.raises(sj.ModelError, match=message):
         sj.simulate(sj.examples.tiger(), **options)
+
+
+def test_a_horizon_policy_is_followed_like_its_solution():
+    tiger = sj.examples.tiger()
+    plan = sj.solve_horizon(tiger, 4)
+    first, second = (sj.simulate(tiger, episodes=30, policy=each, seed=0).returns for each in (plan, plan.policy))
+    assert np.array_equal(first, second)

@@ -181,3 +181,7 @@ def test_a_tol_that_is_too_far_off_is_given_up(monkeypatch):
     with pytest.raises(sj.AccuracyError, match=r"more than an hour.*time_limit") as refusal:
         sj.solve(model, tol=1e-9)
     assert 1e-9 < refusal.value.error_bound < np.inf
+
+
+def test_the_third_argument_is_the_time_limit():
+    assert "time_limit" in sj.solve(sj.examples.tiger(), 1e-6, 1e-9).obstacle

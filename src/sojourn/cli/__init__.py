@@ -18,6 +18,7 @@ _ARGUMENT = re.compile(
     r"""(?<![\w(.'"])(?P<name>[a-z_]+)=(?P<value>True|False|\[[^]]*\]|'[^']*'|"[^"]*"|\d+(\.\d+)?)?"""
 )
 _ITEM = re.compile(r"""'[^']*'|"[^"]*"|[^\s,]+""")
+_CALLS = {"solve_horizon": "--horizon", "solve_average": "--average"}
 
 
 def _show_version(asked: bool) -> None:
@@ -60,6 +61,9 @@ def in_option_terms(message: str, app: typer.Typer) -> str:
         word = re.fullmatch(r"'([\w:]+)'", value)
         return f"{flag} {word[1] if word else value.lower() if value in ('True', 'False') else value}"
 
+    for call, flag in _CALLS.items():
+        if flag in switches:
+            message = re.sub(rf"(?<=use ){call}\b", flag, message)
     return _ARGUMENT.sub(as_option, message)
 
 

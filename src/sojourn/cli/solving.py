@@ -190,8 +190,10 @@ def _horizon(model: Model, steps: int, request: Request) -> _Layout:
 def _hidden(pomdp: sj.POMDP, request: Request) -> _Layout:
     request.allow("to a POMDP", "gamma", "tol", "time_limit")
     result = sj.solve(pomdp, tol=request.tol, time_limit=request.time_limit)
-    advice = "" if result.converged else " A longer --time-limit may narrow the gap."
-    return _at_the_start(result, result.action(), {"converged": result.converged}, advice)
+    advice = "" if result.converged else f" The search stopped there: {result.obstacle}."
+    policy = {"alpha_vectors": result.alpha_vectors.values, "alpha_actions": result.alpha_actions}
+    more = {"converged": result.converged} | policy
+    return _at_the_start(result, result.action(), more, advice.replace("time_limit", "--time-limit"))
 
 
 def _hidden_horizon(pomdp: sj.POMDP, steps: int, request: Request) -> _Layout:

@@ -34,7 +34,7 @@ def solve(
     model: Model, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False
 ) -> Solution: ...
 @overload
-def solve(model: POMDP, tol: float | None = None, *, time_limit: float | None = None) -> POMDPSolution: ...
+def solve(model: POMDP, tol: float | None = None, time_limit: float | None = None) -> POMDPSolution: ...
 @overload
 def solve(model: LQR, tol: float | None = None) -> LQRSolution: ...
 @overload
@@ -59,6 +59,8 @@ def solve(
     >>> solve(sj.MRP([[0.7, 0.3], [0.2, 0.8]], r=[1, 4], gamma=0.9), exact=True).values.tolist()
     [Fraction(272, 11), Fraction(332, 11)]
     """
+    if isinstance(model, POMDP) and not isinstance(method, str) and time_limit is None:
+        method, time_limit = "auto", method  # a POMDP has no methods, and its third argument is the time limit
     options = {
         "method": method != "auto",
         "device": device != "auto",

@@ -43,7 +43,7 @@ def solve_pomdp(model: POMDP, tol: float | None = None, time_limit: float | None
     if obstacle and tol is not None and time_limit is None:
         raise AccuracyError(
             f"{run.status}, a gap of {bound_text(run.gap)} where tol is {tol:g}: {obstacle}. "
-            "Give a larger tol, or a time_limit in seconds to take the bounds reached by then.",
+            "Give a larger tol, or time_limit= in seconds to take the bounds reached by then.",
             run.gap,
         )
     search = run.search

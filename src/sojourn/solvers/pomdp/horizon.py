@@ -76,6 +76,15 @@ def _meet(problem: Problem, steps: int, stages: list[Stage], tree: Tree, progres
             )
 
 
+class Plan(tuple[Callable[[Any], Any], ...]):
+    """A function from belief to action for each step. `simulate` follows it as it would its `solution`."""
+
+    solution: POMDPHorizonSolution
+
+    def __repr__(self) -> str:
+        return f"Plan({len(self):,} step{'s' * (len(self) != 1)}, each a function from belief to action)"
+
+
 class POMDPHorizonSolution(Shown):
     """`value(belief, step)` and `action(belief, step)`, by default for the start belief at step 0.
 
@@ -117,8 +126,10 @@ class POMDPHorizonSolution(Shown):
         return frozen(np.array([self.value(None, step) for step in range(self.steps + 1)]))
 
     @cached_property
-    def policy(self) -> tuple[Callable[[Any], Any], ...]:
-        return tuple(partial(self.action, step=step) for step in range(self.steps))
+    def policy(self) -> Plan:
+        plan = Plan(partial(self.action, step=step) for step in range(self.steps))
+        plan.solution = self
+        return plan
 
     def value(self, belief: Any = None, step: int = 0) -> float:
         """What a belief is worth from `step` to the end."""

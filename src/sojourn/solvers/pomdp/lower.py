@@ -174,7 +174,7 @@ class LowerBound:
         system = np.eye(len(actions) * n)
         columns = plans[node, cells.observation[cell]] * n + cells.next_state[cell]
         np.subtract.at(system, (node * n + cells.state[cell], columns), problem.gamma * chances[cell])
-        return np.linalg.solve(system, problem.r_low.T[actions].ravel()).reshape(len(actions), n)
+        return np.asarray(np.linalg.solve(system, problem.r_low.T[actions].ravel()), float).reshape(len(actions), n)
 
 
 def _distinct(rows: Ints) -> tuple[Ints, Ints]:
