@@ -13,11 +13,11 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats
 from sojourn.models.finite import Model
+from sojourn.models.numbers import read_count
 from sojourn.plots import marks
 from sojourn.plots.quantities import discount_note
 from sojourn.plots.text import GAMMA, MINUS, capital, counted
 from sojourn.plots.theme import GREEN, VERMILION, Figure, Panel, axis, figure, log_axis, stroke
-from sojourn.sampling.effort import read_count
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve
 from sojourn.teaching.iteration import Iterate, iterate
