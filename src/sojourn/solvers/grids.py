@@ -59,7 +59,7 @@ class GridSolution(Solution):
             weights = Weights(continuum.grid, len(chosen) * width, len(continuum.chances))
             r = continuum.sample(points[:, chosen], weights)
             with np.errstate(invalid="ignore"):
-                q = r + self.model.gamma * weights.finish().expect(self._floats)
+                q = r + (self.model.gamma or 0.0) * weights.finish().expect(self._floats)
             q = np.fmax(q if self.model.sense == "max" else -q, -np.finfo(float).max)
             best[chosen] = np.where(r == continuum.barred, -np.inf, q).reshape(-1, width).argmax(axis=1)
         self._follow_policy(points, best)

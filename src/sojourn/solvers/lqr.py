@@ -114,7 +114,8 @@ def _accumulator(F: Floats, gamma: float) -> Callable[[Floats], Floats]:
 
     balanced, (units, _) = matrix_balance(math.sqrt(gamma) * F, permute=False, separate=True)
     power, basis = schur(balanced)
-    inward, outward, powers = units[:, None] * basis, basis.T / units, []
+    inward, outward = units[:, None] * basis, basis.T / units
+    powers: list[Floats] = []
     while not abs(power).max() <= UNIT_ROUNDOFF:
         if len(powers) == 64 or not np.isfinite(power).all():
             raise np.linalg.LinAlgError("The closed loop is not stable.")
