@@ -1,5 +1,6 @@
 """Models given by functions, finite and infinite."""
 
+import functools
 import itertools
 import math
 from fractions import Fraction
@@ -39,6 +40,34 @@ def test_a_long_finite_queue_confirms_the_bound(gamma, dearest, limits):
         assert all(abs(solution[n] - values[n]) <= solution.error_bound + 1e-9 for n in solution.states)
         assert all(solution.lower[n] - 1e-9 <= values[n] <= solution.upper[n] + 1e-9 for n in solution.lower.labels)
     assert solution[0, "admit"] == pytest.approx(truth[0, "admit"])
+
+
+@pytest.mark.parametrize("limits", [(-1e9, 1), (-1e15, 1), (-1e12, 1e12)])
+def test_a_very_wide_range_costs_no_accuracy(limits):
+    model = sj.MRP.from_function(0, lambda n: [(n + 1, 0.5, -n), (0, 0.5, 0)], 0.75, reward_range=limits)
+    solution = sj.solve(model)
+    assert abs(Fraction(solution[0]) + Fraction(6, 5)) <= solution.error_bound <= 1.2e-8
+    assert sj.solve(queue(reward_range=(limits[0], 1e3)))[0] == pytest.approx(sj.solve(queue(room=99))[0])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_bounds_hold_on_random_models_that_drift(seed):
+    def step(n, a):
+        rng = np.random.default_rng([seed, n, a])
+        return zip(
+            np.clip(n + rng.integers(-9, 14, 3), 0, 900).tolist(),
+            rng.dirichlet([1] * 3),
+            rng.uniform(-1, 2, 3),
+            strict=True,
+        )
+
+    step, options = functools.cache(lambda n, a, step=step: list(step(n, a))), {"sense": ["max", "min"][seed % 2]}
+    solution = sj.solve(sj.MDP.from_function(0, 2, step, 0.9, reward_range=(-1, 2), **options), tol=1e-3)
+    finite = sj.MDP.from_function(0, 2, step, 0.9, **options)
+    for values in (sj.solve(finite), sj.evaluate(finite, lambda n: solution.policy.get(n) or 0)):
+        slack = values.error_bound
+        assert all(solution.lower[n] - slack <= values[n] <= solution.upper[n] + slack for n in solution.lower.labels)
+        assert abs(values[0] - solution[0]) <= solution.error_bound + slack <= 1.01e-3
 
 
 def test_costs_mirror_rewards():

@@ -155,6 +155,8 @@ def stay(x, a, w=0):
         (lambda: sj.discretize(stay, LINE[::-1], [0], 0.9), "increasing"),
         (lambda: sj.discretize(stay, [0.0], [0], 0.9), "two or more"),
         (lambda: sj.discretize(stay, np.meshgrid(LINE, LINE), [0], 0.9), "not as a mesh"),
+        (lambda: sj.discretize(stay, [LINE, 3], [0], 0.9), "An axis of grid is 3"),
+        (lambda: sj.discretize(stay, LINE, np.array(1.0), 0.9), "actions is"),
         (lambda: sj.discretize(stay, LINE, [], 0.9), "actions is"),
         (lambda: sj.discretize(stay, LINE, [1, 1], 0.9), "repeats"),
         (lambda: sj.discretize(stay, LINE, [0], 0.9, ([0, 1], [1, 1])), "sum to 2"),

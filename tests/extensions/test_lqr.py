@@ -8,8 +8,6 @@ import pytest
 
 import sojourn as sj
 from sojourn.kernels.enclosures import Ball, Dyadic
-from sojourn.sampling.control import simulate_lqr
-from sojourn.solvers.lqr import solve_lqr_horizon
 
 CART = {"A": [[1, 0.1], [0, 1]], "B": [0.005, 0.1], "Q": [1, 0.1], "R": 0.5}
 exact = np.vectorize(Fraction, otypes=[object])
@@ -117,7 +115,7 @@ def test_agrees_with_quantecon():
     solution = sj.solve(model)
     assert pytest.approx(P) == solution.P and pytest.approx(K) == solution.K
     assert solution.constant == pytest.approx(constant)
-    peer, plan = quantecon.LQ(*arguments, T=7, Rf=np.eye(4)), solve_lqr_horizon(model, 7, 1)
+    peer, plan = quantecon.LQ(*arguments, T=7, Rf=np.eye(4)), sj.solve_horizon(model, 7, 1)
     for t in reversed(range(7)):
         peer.update_values()
         assert plan.P[t] == pytest.approx(peer.P) and plan.K[t] == pytest.approx(peer.F)
@@ -135,7 +133,7 @@ def test_agrees_with_quantecon():
     ],
 )
 def test_the_horizon_bound_holds_in_rational_arithmetic(models, final):
-    plan = solve_lqr_horizon(models, None, final)
+    plan = sj.solve_horizon(models, None, final)
     best = own = exact(plan.P[-1])
     constant, x = 0, np.arange(1.0, len(best) + 1)
     for t, model in reversed(list(enumerate(models))):
@@ -150,14 +148,14 @@ def test_the_horizon_bound_holds_in_rational_arithmetic(models, final):
 
 def test_a_long_horizon_approaches_the_stationary_solution():
     model = sj.LQR(**CART)
-    plan, solution = solve_lqr_horizon(model, 6000), sj.solve(model)
+    plan, solution = sj.solve_horizon(model, 6000), sj.solve(model)
     assert abs(plan.P[0] - solution.P).max() <= plan.error_bound + solution.error_bound < 1e-9
-    assert solve_lqr_horizon(model, 3, final=solution).K[0] == pytest.approx(solution.K)
-    assert solve_lqr_horizon(model, 0, final=2).value([1, 1]) == 4
+    assert sj.solve_horizon(model, 3, final=solution).K[0] == pytest.approx(solution.K)
+    assert sj.solve_horizon(model, 0, final=2).value([1, 1]) == 4
 
 
 def test_a_free_unstable_mode_costs_nothing_over_any_horizon():
-    plan = solve_lqr_horizon(sj.LQR(2, 1, 0, 1), 2000)
+    plan = sj.solve_horizon(sj.LQR(2, 1, 0, 1), 2000)
     assert plan.error_bound == 0 and not plan.P.any()
 
 
@@ -168,16 +166,16 @@ def test_undiscounted_noise_has_an_average_cost_and_an_infinite_total():
 
 def test_simulated_costs_agree_with_the_value():
     model = random_model(2, gamma=0.8, noise=np.ones((4, 4)))
-    start, plan = [1, -1, 0, 2], solve_lqr_horizon(model, 4, final=3)
+    start, plan = [1, -1, 0, 2], sj.solve_horizon(model, 4, final=3)
     for policy, steps in ((sj.solve(model), 80), (plan, None)):
-        returns = simulate_lqr(model, start, steps, 4000, policy, seed=1).returns
+        returns = sj.simulate(model, start, steps, 4000, policy, seed=1).returns
         assert abs(returns.mean() - policy.value(start)) < 4 * returns.std() / math.sqrt(4000)
 
 
 def test_every_form_of_policy_gives_the_same_path():
     model = sj.LQR(**CART, noise=0.01)
     solution = sj.solve(model)
-    runs = [simulate_lqr(model, [1, 0], 9, 2, each, 3) for each in (None, solution, solution.K, solution.action)]
+    runs = [sj.simulate(model, [1, 0], 9, 2, each, 3) for each in (None, solution, solution.K, solution.action)]
     for run in runs:
         assert run.states == pytest.approx(runs[0].states)
     frame = runs[0].to_polars()
@@ -187,8 +185,8 @@ def test_every_form_of_policy_gives_the_same_path():
 
 def test_a_changing_system_is_simulated_as_it_was_solved():
     models = [random_model(seed) for seed in range(5)]
-    plan = solve_lqr_horizon(models, 5, final=1)
-    assert simulate_lqr(models[0], [1, 2, 3, 4], policy=plan).returns == pytest.approx([plan.value([1, 2, 3, 4])])
+    plan = sj.solve_horizon(models, 5, final=1)
+    assert sj.simulate(models[0], [1, 2, 3, 4], policy=plan).returns == pytest.approx([plan.value([1, 2, 3, 4])])
 
 
 def test_balls_hold_exact_products():
@@ -220,12 +218,12 @@ def test_balls_hold_exact_products():
         (lambda: sj.LQR([[1, np.nan], [0, 1]], [1, 0], 1, 1), r"A\[0, 1\] is nan"),
         (lambda: sj.LQR(1, 1, 1, 1, noise=-1), "covariance"),
         (lambda: sj.LQR(1, 1, 1, 1, gamma=2), "gamma is 2"),
-        (lambda: solve_lqr_horizon(sj.LQR(2, 0, 1, 1), 600), "overflows"),
-        (lambda: solve_lqr_horizon(sj.LQR(1, 1, 1, 0), 3), "At step 2"),
-        (lambda: solve_lqr_horizon(sj.LQR(1, 1, 1, 1), 10**9), "at most"),
-        (lambda: simulate_lqr(sj.LQR(**CART), [1, 0]), "steps="),
-        (lambda: simulate_lqr(sj.LQR(**CART), [1, 0, 0], 5), "start has shape"),
-        (lambda: simulate_lqr(sj.LQR(9, 1, 1, 1), 1, 500, policy=0), "unstable"),
+        (lambda: sj.solve_horizon(sj.LQR(2, 0, 1, 1), 600), "overflows"),
+        (lambda: sj.solve_horizon(sj.LQR(1, 1, 1, 0), 3), "At step 2"),
+        (lambda: sj.solve_horizon(sj.LQR(1, 1, 1, 1), 10**9), "at most"),
+        (lambda: sj.simulate(sj.LQR(**CART), [1, 0]), "steps="),
+        (lambda: sj.simulate(sj.LQR(**CART), [1, 0, 0], 5), "start has shape"),
+        (lambda: sj.simulate(sj.LQR(9, 1, 1, 1), 1, 500, policy=0), "unstable"),
         (lambda: sj.solve_average(sj.LQR(**CART)), "LQR"),
         (lambda: sj.save(sj.LQR(**CART), "cart.json"), "LQR"),
     ],

@@ -63,7 +63,12 @@ class Continuum:
         with np.errstate(all="ignore"):  # np.where computes what it then discards
             for outcome in range(len(self.chances)):
                 shock = () if self.shocks is None else (self.shocks[outcome].copy(),)
-                result = self.step(self.grid.shown(x), self.actions.shown(a), *shock)
+                try:
+                    result = self.step(self.grid.shown(x), self.actions.shown(a), *shock)
+                except Exception as error:
+                    shapes = f"x of shape {self.grid.shown(x).shape} and a of shape {self.actions.shown(a).shape}"
+                    error.add_note(f"step takes many points at once, here {shapes}. Write it with NumPy's functions.")
+                    raise
                 self._store(result, following[outcome], paid[outcome])
             live = ~(paid == self.barred).any(axis=0)
             r = np.where(live, np.einsum("k,kn->n", self.chances, paid), self.barred)

@@ -80,7 +80,9 @@ class Explorer:
     def expand(self, chosen: Iterable[tuple[int, Any]], batch: Batch) -> None:
         """Call the functions on each (position, state). `chosen` may watch `batch` and `found` grow as it yields."""
         rules, found, positions = self.rules, self.found, self._positions
-        actions, step, ends, barred, limit = rules.actions, rules.step, rules.ends, rules.barred, rules.max_states
+        step, ends, barred, limit = rules.step, rules.ends, rules.barred, rules.max_states
+        actions: Any = rules.actions
+        decides, position_of = actions is not None, positions.get
         taken, pair_ends, states, state_ends = batch.actions, batch.pair_ends, batch.states, batch.state_ends
         successors, chances, rewards = batch.successors, batch.chances, batch.rewards
         state = action = None
@@ -89,12 +91,12 @@ class Explorer:
                 if ends is not None and ends(state):
                     self.terminal.append(position)
                     continue
-                for action in actions(state) if actions else (None,):
+                for action in actions(state) if decides else (None,):
                     taken.append(action)
-                    for following, chance, reward in step(state, action) if actions else step(state):
-                        successor = positions.get(following)
+                    for following, chance, reward in step(state, action) if decides else step(state):
+                        successor = position_of(following)
                         if successor is None:
-                            if chance == 0 or reward == barred or -1e-13 < chance < 0:
+                            if (chance <= 0.0 and chance >= -1e-13) or reward == barred:
                                 successor = self._never(position, len(taken))
                             else:
                                 successor = positions[following] = len(found)

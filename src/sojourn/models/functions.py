@@ -130,8 +130,11 @@ def _in_order(table: Transitions, order: Labels | None) -> tuple[Transitions, In
 
 def _by_size(labels: Labels) -> tuple[Labels, Ints]:
     places = np.arange(len(labels), dtype=np.int32)
-    if not len(labels) or type(labels[0]) is not int or (whole := np.asarray(labels)).dtype.kind != "i":
+    if set(map(type, labels)) != {int}:
         return labels, places
+    if labels == Labels.distinct(range(len(labels))):
+        return Labels(len(labels), labels.noun), places
+    whole = np.asarray(labels[:], dtype=None if max(map(abs, labels)) < 2**63 else object)
     order = np.argsort(whole, kind="stable")
     places[order] = places.copy()
     if whole.min() == 0 and whole.max() == len(labels) - 1:

@@ -29,9 +29,9 @@ class Grid:
 
     @classmethod
     def read(cls, given: Any, name: str) -> Grid:
-        if isinstance(given, str) or not hasattr(given, "__len__") or np.isscalar(given) or not len(given):
+        if not _is_list(given):
             raise ModelError(f"{name} is {given!r:.60}. Give an array of values, or a list of one for each axis.")
-        flat = np.ndim(next(iter(given))) == 0
+        flat = not _is_list(next(iter(given)))
         return cls(tuple(_read_axis(axis, name) for axis in ([given] if flat else given)), flat)
 
     @property
@@ -92,10 +92,15 @@ class Grid:
         return weights.finish()
 
 
+def _is_list(given: Any) -> bool:
+    ordered = isinstance(given, list | tuple | range) or getattr(given, "shape", ()) != ()
+    return ordered and len(given) > 0
+
+
 def _read_axis(given: Any, name: str) -> Array:
-    axis = np.array(given) if all(np.ndim(each) == 0 for each in list(given)[:1]) else np.empty((0, 0))
-    if axis.ndim != 1 or not len(axis):
+    if not _is_list(given) or (getattr(given, "ndim", 0) != 1 and any(map(_is_list, given))):
         raise ModelError(f"An axis of {name} is {given!r:.60}. Give each as a list of values, not as a mesh.")
+    axis = np.array(given)
     if axis.dtype.kind not in "iuU":
         axis = finite_array(given, name)
     if len(np.unique(axis)) < len(axis):

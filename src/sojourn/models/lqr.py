@@ -39,8 +39,8 @@ class LQR:
     noise: Floats
 
     finite_refusal = (
-        "This needs a finite model, and an LQR has continuous states. Use solve, solve_horizon or simulate, "
-        "or put it on a grid with discretize."
+        "This needs a finite model, and an LQR has continuous states. Use solve, simulate or solve_horizon (which "
+        "takes a list of them, one per step), or put it on a grid with discretize."
     )
 
     def __init__(
@@ -62,6 +62,9 @@ class LQR:
             "noise": _read_noise(noise, n),
         }  # fmt: skip
         self.__dict__.update({name: frozen(matrix) for name, matrix in matrices.items()}, gamma=float(discount))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LQR, (self.A, self.B, self.Q, self.R, self.gamma, self.N, self.noise)  # copies stay read-only
 
     @property
     def n_states(self) -> int:

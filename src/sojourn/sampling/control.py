@@ -93,7 +93,7 @@ def simulate_lqr(
         raise ModelError(f"start has shape {first.shape}. Give one state, or one for each of the {episodes} episodes.")
     if episodes * (steps + 1) * (n + m + 1) > MOST_CELLS:
         raise ModelError(f"These episodes hold more than the {MOST_CELLS:,} numbers that are kept. Ask for fewer.")
-    stages = plan.models[:steps] if plan is not None and plan.model is model else (model,) * steps
+    stages = plan.models[:steps] if plan is not None and _same(plan.model, model) else (model,) * steps
     streams, controller = Streams(seed), _controller(model, policy)
     x, u, costs = np.zeros((steps + 1, episodes, n)), np.empty((steps, episodes, m)), np.empty((steps, episodes))
     x[0] = first
@@ -106,6 +106,10 @@ def simulate_lqr(
         raise ModelError(f"The closed loop is unstable, and overflows float64 at step {t}. Give fewer steps.")
     states, controls, costs = (frozen(each).swapaxes(0, 1) for each in (x, u, costs))
     return Trajectories(model, states, controls, costs, frozen(returns), streams.seed)
+
+
+def _same(model: LQR, other: LQR) -> bool:
+    return all(np.array_equal(value, getattr(other, name)) for name, value in vars(model).items())
 
 
 def _run(
@@ -141,6 +145,8 @@ def _controller(model: LQR, policy: Any) -> Controller:
         return lambda x, t: x @ gains[t]
     if callable(policy):
         return lambda x, t: np.array([_control(policy(state.copy()), m, t) for state in x])
+    if isinstance(policy, str):
+        raise ModelError(f"policy is {policy!r:.60}. For an LQR give a solution, a gain K or a function of the state.")
     K = policy.K if isinstance(policy, LQRSolution) else policy
     gain = -read_matrix(K, "The policy's gain K", m, n, "a row per control and a column per state").T
     return lambda x, _: x @ gain

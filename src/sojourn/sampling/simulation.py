@@ -12,6 +12,7 @@ from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import Array, Ints
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import listing
+from sojourn.models.lqr import LQR
 from sojourn.models.numbers import as_gamma, read_count
 from sojourn.models.policies import require_model
 from sojourn.models.pomdp import POMDP
@@ -43,6 +44,10 @@ def simulate(
         from sojourn.sampling.beliefs import simulate_pomdp
 
         return simulate_pomdp(model, start, steps, episodes, policy, seed)
+    if isinstance(model, LQR):
+        from sojourn.sampling.control import simulate_lqr
+
+        return simulate_lqr(model, start, steps, episodes, policy, seed)
     steps = None if steps is None else read_count(steps, "steps", 0, 2**62)
     streams = Streams(seed)
     keys = streams.keys(read_count(episodes, "episodes", 1, walks.MOST_EPISODES))

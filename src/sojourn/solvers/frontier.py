@@ -6,7 +6,8 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -107,20 +108,19 @@ def solve_frontier(model: InfiniteModel, tol: float | None = None) -> FrontierSo
     """Expand the states that matter most to the starts, until the bound at each of them meets the target."""
     explorer, starts = Explorer(model.rules, model.starts), len(model.starts)
     waiting = [(0.0, position) for position in range(starts)]
-    budget, accuracy, rounds = max(_FIRST_ROUND, starts), None, 0
+    budget, wanted, rounds = max(_FIRST_ROUND, starts), math.inf, 0
     with Progress() as progress:
         while True:
             rounds += 1
             full = _expand(explorer, waiting, budget, model.gamma)
-            bracket = _bracket(model, explorer, accuracy)
+            bracket = _bracket(model, explorer, wanted / 8)
             wanted = _wanted(model, bracket, tol)
-            accuracy = max(wanted / 4, 4 * UNIT_ROUNDOFF * _largest(bracket))
             if wanted < _reached(bracket, starts) <= 4 * bracket.noise:
-                bracket = _bracket(model, explorer, accuracy)
+                bracket = _bracket(model, explorer, wanted / 8)
             reached = _reached(bracket, starts)
             if reached <= wanted:
                 return FrontierSolution(model, bracket, wanted, rounds)
-            if full or not bracket.frontier.any() or (accuracy > wanted / 4 and reached <= 2 * bracket.noise):
+            if full or not bracket.frontier.any() or reached <= 2 * bracket.noise:
                 raise _refusal(model, bracket, reached, wanted, full)
             progress.show(f"Solving: {len(explorer.found):,} states found, error at most {reached:.1e}")
             waiting, budget = _priorities(bracket, model.gamma, starts), int(np.count_nonzero(~bracket.frontier))
@@ -176,7 +176,7 @@ def _expand(explorer: Explorer, waiting: list[tuple[float, int]], budget: int, g
     return full
 
 
-def _bracket(model: InfiniteModel, explorer: Explorer, accuracy: float | None) -> Bracket:
+def _bracket(model: InfiniteModel, explorer: Explorer, accuracy: float) -> Bracket:
     explored = model.truncated(explorer)
     frontier = np.zeros(explored.n_states, dtype=bool)
     frontier[explored.terminal_positions] = True
@@ -185,21 +185,49 @@ def _bracket(model: InfiniteModel, explorer: Explorer, accuracy: float | None) -
     if model.rules.ends is not None:  # the process may end, and earn nothing from then on
         low, high = min(low, 0.0), max(high, 0.0)
     rows, low, high = (explored.rows, low, high) if model.sense == "max" else (explored.rows.negated(), -high, -low)
-    best = optimise(Problem(_paying(rows, frontier, high), model.gamma), accuracy or None)
+    side = partial(_side, gamma=model.gamma, accuracy=accuracy, starts=len(model.starts))
+    best = side(_paying(rows, frontier, high), 1)
     if math.isfinite(low):
-        worst = optimise(Problem(_paying(rows, frontier, low), model.gamma), accuracy or None)
-        values, policy = worst.values, worst.policy
+        worst = side(_paying(rows, frontier, low), -1)
+        lower, policy = worst.values, worst.policy
     else:
         inside, pairs = _avoiding(rows, frontier)
-        worst = optimise(Problem(inside, model.gamma), accuracy or None)
+        worst = side(inside, -1)
         safe = pairs[worst.policy] >= 0
-        values, policy = np.where(safe, worst.values, -np.inf), np.where(safe, pairs[worst.policy], best.policy)
-    lower, upper = _beyond(values, -worst.error_bound), _beyond(best.values, best.error_bound)
-    if not np.isfinite(upper).all():
-        raise ModelError(OVERFLOW)
-    lower[explorer.terminal] = upper[explorer.terminal] = 0
-    noise = max(worst.error_bound, best.error_bound) + 4 * UNIT_ROUNDOFF * abs(upper[: len(model.starts)]).max()
-    return Bracket(explored, frontier, lower, upper, policy, best.policy, noise)
+        lower, policy = np.where(safe, worst.values, -np.inf), np.where(safe, pairs[worst.policy], best.policy)
+    lower[explorer.terminal] = best.values[explorer.terminal] = 0
+    return Bracket(explored, frontier, lower, best.values, policy, best.policy, max(worst.noise, best.noise))
+
+
+class _Side(NamedTuple):
+    """Bounds on one side of the optimal values, and about how much solving added to them at the starts."""
+
+    values: Floats
+    policy: Ints
+    noise: float
+
+
+def _side(rows: Rows, sign: int, gamma: float, accuracy: float, starts: int) -> _Side:
+    """Upper bounds, or with a negative sign lower ones that the policy earns."""
+    ceiling = float(abs(rows.r).max()) / (1 - gamma)
+    if not ceiling < 1e300:
+        raise ModelError(f"{OVERFLOW} The worse end of reward_range may be infinite instead.")
+    attainable = 4 * UNIT_ROUNDOFF * ceiling
+    answer = optimise(Problem(rows, gamma), max(accuracy, attainable) if 0 < accuracy < math.inf else None)
+    v, size = answer.values, float(abs(answer.values[:starts]).max())
+    plain = _Side(_beyond(v, sign * answer.error_bound), answer.policy, answer.error_bound + 4 * UNIT_ROUNDOFF * size)
+    floor = 3 * rows.roundoff * size / (1 - gamma)
+    if answer.error_bound <= max(accuracy, floor):
+        return plain
+    # A wide range makes values at the frontier so large that their rounding hides those at the starts. What v lacks is
+    # itself the value of a model, which pays the advantages; there each state's rounding counts only as it is visited.
+    own = v[rows.pair_states()]
+    rounding = rows.roundoff * (abs(rows.r) + gamma * rows.expect(abs(v)) + abs(own))
+    advantages = rows.r + gamma * rows.expect(v) - own + 2 * sign * rounding
+    attainable = 16 * UNIT_ROUNDOFF * (answer.error_bound + 3 * float(rounding.max()) / (1 - gamma))
+    rest = optimise(Problem(rows.with_rewards(advantages), gamma), max(accuracy, attainable))
+    values = np.nextafter(v + _beyond(rest.values, sign * rest.error_bound), sign * math.inf)
+    return _Side(values, rest.policy, rest.error_bound + floor)
 
 
 def _beyond(values: Floats, shift: float) -> Floats:

@@ -13,6 +13,7 @@ from sojourn.models.continuous import GridMDP, build
 from sojourn.models.display import stacked
 from sojourn.models.grids import Grid, Weights
 from sojourn.models.labels import plain
+from sojourn.models.results import digits, shown_positions, text_table
 from sojourn.solvers.optimum import Problem, optimise
 from sojourn.solvers.solution import Solution
 
@@ -135,8 +136,17 @@ class GridSolution(Solution):
         return frozen(gaps.ravel() + self.error_bound)
 
     def __repr__(self) -> str:
-        heading, table = self._printed()
-        lines = [f"{heading} for the grid model; .grid_error estimates the grid's own error"]
+        lines = [f"{self._printed()[0]} for the grid model; .grid_error estimates the grid's own error"]
         if self.left_grid:
             lines.append(f"A step leaves the grid with probability up to {self.left_grid:.3g}, and stops at its edge")
-        return stacked(*lines, table)
+        shown = shown_positions(len(self))
+        actions = self.model.layout.action_labels(self.choices.pairs[shown])
+        table = [
+            (_short(self.states[at]), digits(self.values[at], self.error_bound), _short(action))
+            for at, action in zip(shown, actions, strict=True)
+        ]
+        return stacked(*lines, text_table(("state", "value", "action"), table, len(self)))
+
+
+def _short(point: Any) -> str:
+    return f"({', '.join(map(_short, point))})" if isinstance(point, tuple) else digits(point, most=6)

@@ -20,6 +20,7 @@ from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
+from sojourn.models.lqr import LQR
 from sojourn.models.matrices import is_keyed
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.policies import Policy
@@ -123,13 +124,17 @@ def solve_horizon(
     gamma is not discounted. `final` is a number, a vector, a mapping by state (0 where left out) or an earlier
     result; -inf (inf for costs) forbids ending in a state. With `history=False` only step 0 is kept.
 
-    A finite model gives a `HorizonSolution`. A `POMDP` has a result of its own.
+    A finite model gives a `HorizonSolution`. A `POMDP` and an `LQR` have results of their own.
 
     >>> machine = sj.MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], r=[[1, 0], [3, 3]], actions=["keep", "upgrade"])
     >>> solution = solve_horizon(machine, 3)
     >>> solution[0], [policy[0] for policy in solution.policy]
     (6.0, ['upgrade', 'upgrade', 'keep'])
     """
+    if isinstance(model[0] if isinstance(model, Sequence) and model else model, LQR):
+        from sojourn.solvers.lqr_horizon import solve_lqr_horizon
+
+        return solve_lqr_horizon(model, steps, final)
     if (special := _special_solver(model)) is not None:
         return special(model, read_steps(steps), final)
     schedule = Schedule(model, steps)

@@ -12,6 +12,7 @@ from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import Floats
 from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.functions import InfiniteModel
 from sojourn.models.lqr import LQR
 from sojourn.models.results import LabelledVector, digits
 from sojourn.solvers.arithmetic import Floating
@@ -117,7 +118,7 @@ def _check_values(
     reading: Reading, values: ValuesFor, tol: float | None, found: Findings
 ) -> tuple[LabelledVector, float]:
     model = reading.model
-    if hasattr(model, "finite_refusal"):
+    if isinstance(model, LQR | InfiniteModel):
         raise ModelError(f"An {type(model).__name__} has no list of states to give values for. Leave values out.")
     if not isinstance(model, Model):
         raise ModelError(f"A {type(model).__name__} has a value per belief, not per state. Leave values out.")
