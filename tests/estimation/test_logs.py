@@ -138,7 +138,7 @@ def test_the_order_of_states():
 
 
 def test_labels_that_look_alike_are_pointed_out():
-    fit = sj.estimate(["new", "NEW", "AA+", "AA-", "new.", "new"])
+    fit = sj.estimate(["new", "NEW", "AA+", "AA-", "new.", "new"], spellings="keep")
     assert set(finding(fit, "similar_states").states) == {"new", "NEW", "new."}
 
 
@@ -304,7 +304,7 @@ AB = {"id": ["u", "u", "u"], "time": [1, 2, 3], "state": list("aba")}
         ([{1}, {2}], {}, "hashable"),
         (5, {}, "Give a file name"),
         (None, {}, "either a log or counts"),
-        ([[362, 126], [136, 90]], {}, "for a matrix, give counts="),
+        ([[1, 1], [1, 2]], {}, "for a matrix, give counts="),
         (np.eye(3), {}, "counts or sequences"),
         (None, {"counts": [[0.5, 0.5], [1, 0]]}, "whole numbers"),
         (None, {"counts": [[1, 2, 3], [4, 5, 6]]}, "counts has shape"),

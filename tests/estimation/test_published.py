@@ -57,6 +57,9 @@ def test_cdnow(data):
     check_chain(fit, expected)
     assert fit.model.r == approx(expected["reward_mean"], rel=1e-12)
     assert (fit.step, fit.n_ids, fit.rows.total) == ("1 month", expected["ids"], expected["rows"])
+    undiscounted = fit.model.replace(gamma=1)
+    assert np.asarray(sj.solve_horizon(undiscounted, 12).values[0]) == approx(expected["total_over_12_steps"], rel=1e-9)
+    assert np.asarray(sj.solve_average(undiscounted).gain) == approx(expected["long_run_reward_per_step"], rel=1e-8)
 
 
 def test_a_list_of_purchases_is_no_step_log(data):
@@ -75,3 +78,30 @@ def test_bus_engines(data, groups):
     assert np.bincount(replace["next_state"], replace["count"]).tolist() == expected["replace_next_state_counts"]
     assert keep["state"].n_unique() == expected["states_seen_with_keep"]
     assert replace["state"].n_unique() == expected["states_seen_with_replace"]
+
+
+@pytest.mark.parametrize("groups", ["all_groups", "group_4"])
+def test_bus_engines_as_rust_counted_them(data, groups):
+    path, figures = data("rust_bus.csv")
+    log = pl.read_csv(path).sort("id", "period")
+    log = log if groups == "all_groups" else log.filter(group=4)
+    # He rounds the mileage of the month after a replacement up.
+    fresh = pl.col("mileage").shift(-1).over("id").truediv(5000).ceil().cast(int)
+    following = pl.when(action="replace").then(fresh).otherwise(pl.col("state").shift(-1).over("id"))
+    moves = sj.estimate(log.with_columns(next_state=following), time="period").transitions(unseen=False)
+    counts = np.bincount(moves["next_state"] - moves["state"] * (moves["action"] == "keep"), moves["count"])
+    assert counts.tolist() == figures[groups]["increment_counts_rust_convention"]
+    assert counts / counts.sum() == approx(figures[groups]["increment_probabilities_rust_convention"])
+    if groups == "all_groups":
+        return
+    rows = [
+        (state, action, min(origin + rise, 89), p, reward)
+        for state in range(90)
+        for action, origin, reward in (("keep", state, -0.002293 * state), ("replace", 0, -10.075))
+        for rise, p in enumerate(counts / counts.sum())
+    ]
+    for gamma, expected in figures["group_4_mdp"].items():
+        solution = sj.solve(sj.MDP.from_transitions(rows, float(gamma)))
+        assert solution[0] == approx(expected["value_at_state_0"], rel=1e-8)
+        replaced = (state for state in range(90) if solution.policy[state] == "replace")
+        assert next(replaced, None) == expected["replace_from_state"]

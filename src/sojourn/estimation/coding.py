@@ -18,6 +18,7 @@ from sojourn.models.labels import Labels, plain
 
 Place = Callable[[int], str]
 
+NO_NUMBER = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "None"]
 _SAMPLE = 20_000  # rows from which to guess the labels of a long column
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", ""), False
@@ -186,14 +187,14 @@ def as_labels(labels: Sequence[Any], noun: str = "state") -> Labels:
 
 
 def sort_keys(column: Any, place: Place) -> Ints:
-    """Whole numbers in the order of the ids."""
+    """Whole numbers in the order of the ids. Unless the ids are whole numbers, these are their ranks from 0."""
     values = numeric(column)
     if values is not None and values.dtype.kind in "iu":
         return values
     polars_text = library_of(column) == "polars" and str(column.dtype) == "String"
     if polars_text and not column.has_nulls():
         runs = column.rle().struct.unnest()  # an id's rows tend to lie together
-        return np.repeat(runs["value"].rank("dense").to_numpy(), runs["len"].to_numpy())
+        return np.repeat(runs["value"].rank("dense").to_numpy() - 1, runs["len"].to_numpy())
     coded = factorise(column)
     if coded.codes.min() < 0:
         raise ModelError(f"The id is missing in {place(coded.first_row(-1))}. Fill it in, or leave the row out.")
@@ -202,6 +203,22 @@ def sort_keys(column: Any, place: Place) -> Ints:
     except TypeError:
         order = sorted(range(len(coded.labels)), key=lambda at: _natural(coded.labels[at]))
     return coded.lookup(np.argsort(order))
+
+
+def doubtful_ids(column: Any, ranks: Ints) -> list[Any]:
+    """The ids by rank, if a quick look finds one that is blank or two that may be one; otherwise none."""
+    if numeric(column) is not None:
+        return []
+    rows = np.empty(int(ranks.max()) + 1, dtype=np.intp)
+    changes = np.append(0, np.flatnonzero(ranks[1:] != ranks[:-1]) + 1)
+    rows[ranks[changes]] = changes
+    if library_of(column) == "polars" and str(column.dtype).startswith(("String", "Categorical", "Enum")):
+        texts = column.gather(rows).cast(str)
+        bare = texts.str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
+        return texts.to_list() if bare.n_unique() < len(rows) or (bare == "").any() else []
+    ids = column.iloc[rows].tolist() if hasattr(column, "iloc") else [column[row] for row in rows.tolist()]
+    spellings = {str(each).strip().lower().removesuffix(".0") for each in ids}
+    return list(map(plain, ids)) if len(spellings) < len(ids) or "" in spellings else []
 
 
 def to_floats(column: Any, name: str, place: Place) -> Floats:
@@ -216,8 +233,11 @@ def to_floats(column: Any, name: str, place: Place) -> Floats:
 
     from sojourn.io.cells import to_numbers
 
-    texts = pl.Series(name, [str(label) for label in coded.labels])
-    return coded.lookup(to_numbers(texts, lambda code: sentence(place(coded.first_row(code)))), np.nan, np.float64)
+    texts = pl.Series(
+        name, [None if (text := str(label).strip()) in NO_NUMBER else text for label in coded.labels], str
+    )
+    read = to_numbers(texts, lambda code: sentence(place(coded.first_row(code))), blank=np.nan)
+    return coded.lookup(read, np.nan, np.float64)
 
 
 def sentence(place: str) -> str:

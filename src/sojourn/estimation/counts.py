@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from sojourn.estimation.linking import Linked, terminal_mask
 from sojourn.estimation.log import Log, absent
 from sojourn.estimation.stated import stated_rewards
 from sojourn.estimation.tables import Table
-from sojourn.kernels.arrays import owners
+from sojourn.kernels.arrays import Array, owners
 from sojourn.models.drafts import from_square
 from sojourn.models.labels import Labels
 from sojourn.models.matrices import frame_parts, is_frame, is_keyed, is_sparse
@@ -23,23 +24,64 @@ from sojourn.models.results import LabelledMatrix
 from sojourn.models.validation import Draft
 
 _TOTALS = ("all", "total", "sum", "grand total")
+_FEW_STEPS = 12  # so few sequences of so few steps are hardly a log
 
 
-def holds_counts(log: Any) -> bool:
-    """Whether a positional argument can only be a matrix of counts."""
+def holds_counts(log: Any, roles: Mapping[str, Any], states: Any, terminal: Any) -> bool:
+    """Whether a positional argument is a matrix of counts, because it cannot sensibly be a log."""
     if isinstance(log, Mapping):
         return bool(log) and all(isinstance(row, Mapping) for row in log.values())
     if is_sparse(log) or isinstance(log, LabelledMatrix):
         return True
-    if hasattr(log, "iloc") and is_frame(log):
-        labelled = list(log.columns) != list(range(len(log.columns)))
-        return labelled and len(log.index) == len(log.columns) and set(log.index) == set(log.columns)
-    if isinstance(log, np.ndarray) and log.dtype.kind in "iuf" and log.ndim == 2 and log.shape[0] == log.shape[1]:
+    if any(value is not None for role, value in roles.items() if role != "reward"):
+        return False
+    if is_frame(log):
+        return _is_cross_table(log)
+    square = isinstance(log, list | tuple) and all(type(row) is type(log) and len(row) == len(log) for row in log)
+    if not (square and all(isinstance(cell, numbers.Real) for row in log for cell in row)):
+        square = isinstance(log, np.ndarray) and log.ndim == 2 and len(log) == log.shape[1]
+    if not square or (cells := np.asarray(log)).dtype.kind not in "iuf" or not cells.size or not (cells >= 0).all():
+        return False
+    verdict = _square_holds_counts(cells, roles["reward"], states, terminal)
+    if verdict is None and isinstance(log, np.ndarray):
         raise ModelError(
             f"A square array of shape {log.shape} may hold counts or sequences of states. "
             "Give counts= for the first, or list(array) for the second."
         )
-    return False
+    return bool(verdict)
+
+
+def _is_cross_table(frame: Any) -> bool:
+    """Whether the rows are named, each once, like the columns; or both are numbered, and as many."""
+    import narwhals as nw
+
+    table = nw.from_native(frame, pass_through=True)
+    if not isinstance(table, nw.DataFrame) or not 0 < len(table) <= 2 * len(table.columns):
+        return False
+    index, columns = nw.maybe_get_index(table), list(map(str, table.columns))
+    if any(name.strip().casefold() == "state" for name in columns[table.schema[table.columns[0]] == nw.String :]):
+        return False
+    if table.schema[table.columns[0]] == nw.String:
+        index, columns = table.get_column(table.columns[0]).to_list(), columns[1:]
+    rows = set(map(str, () if index is None else index))
+    numeric = sum(kind.is_numeric() for kind in table.schema.values()) == len(columns)
+    return numeric and len(rows) == len(table) and 2 * len(rows & set(columns)) > max(len(rows), len(columns))
+
+
+def _square_holds_counts(cells: Array, reward: Any, states: Any, terminal: Any) -> bool | None:
+    """Counts, or as many sequences as each has steps? None if nothing tells."""
+    n, seen = len(cells), set(np.unique(cells).tolist())
+    if states is not None:
+        return not seen <= set(labels := Labels(states)) and len(labels) == n
+    if reward is not None and not (callable(reward) or is_keyed(reward)):
+        return not any(map(np.ndim, reward)) if isinstance(reward, Iterable) else None
+    ends = [] if terminal is None else [terminal] if np.isscalar(terminal) else list(terminal)
+    if not {*ends, *(reward.keys() if is_keyed(reward) else ())} <= {*range(n), *map(str, range(n))}:
+        return False
+    if max(seen) <= n:  # these may be the numbers of states
+        return None
+    never_left = seen - set(np.unique(cells[:, :-1]).tolist())
+    return True if never_left or (n <= _FEW_STEPS and max(seen) > 2 * n) else None
 
 
 def _nested(rows: Sequence[Any], columns: Sequence[Any], cells: Any) -> dict[Any, dict[Any, Any]]:

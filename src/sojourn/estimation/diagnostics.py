@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +13,6 @@ from sojourn.estimation.intervals import ratio, unit_of
 from sojourn.estimation.log import Log
 from sojourn.kernels import logs
 from sojourn.kernels.arrays import Array, Floats
-from sojourn.models.labels import Labels
 from sojourn.solvers.solution import Solution
 
 ENOUGH = 30  # transitions from a state, or ids
@@ -42,17 +39,6 @@ def size_findings(log: Log) -> Iterator[Finding]:
             f"Only {log.n_ids} ids have transitions. The intervals are wide because alike and unlike ids cannot be "
             "told apart, and they miss any kind of id that the log lacks.",
         )
-
-
-def label_findings(states: Labels) -> Iterator[Finding]:
-    """Spellings that are probably one state, such as 'new', 'NEW' and 'new.'."""
-    spellings = defaultdict(list)
-    for position, label in enumerate(states):
-        if isinstance(label, str):
-            spellings["".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")].append(position)
-    if alike := [position for group in spellings.values() if len(group) > 1 for position in group]:
-        message = "These labels look alike, but are counted as different states"
-        yield Finding.about("similar_states", message, states, np.array(alike))
 
 
 def score_findings(log: Log, solution: Solution) -> Iterator[Finding]:

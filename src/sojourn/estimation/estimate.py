@@ -16,6 +16,7 @@ from sojourn.estimation.linking import Linked, Linker, find_label, terminal_mask
 from sojourn.estimation.log import Log
 from sojourn.estimation.result import Estimate
 from sojourn.estimation.sources import open_log
+from sojourn.estimation.spellings import Speller
 from sojourn.estimation.stated import stated_rewards
 from sojourn.estimation.tables import Table, read_long, read_wide
 from sojourn.estimation.times import Step, read_step
@@ -28,7 +29,8 @@ def estimate(
     log: Any = None, state: Any = None, reward: Any = None, id: Any = None, time: Any = None, action: Any = None,
     terminal: Any = (), gamma: Any = None, level: float = 0.95, ended: Any = None, step: Any = None,
     gaps: str | None = "refuse", dead_ends: str | None = "refuse", *, wide: Any = None, next_state: Any = None,
-    weight: Any = None, counts: Any = None, states: Any = None, sense: str = "max", discount_rate: Any = None,
+    weight: Any = None, counts: Any = None, states: Any = None, sense: str | None = None, discount_rate: Any = None,
+    spellings: str | None = "refuse",
 ) -> Estimate:  # fmt: skip
     """Fit P = counts / row sums and r = mean rewards, with confidence intervals on them and on the values.
 
@@ -44,7 +46,8 @@ def estimate(
     - `gaps`: "refuse", "split" to count nothing across one, or "ignore" to count it as one step.
     - `dead_ends`: "refuse" states that are entered and never left, or "censor" the transitions into them.
     - `wide`: for one column per period, their names, "FIRST:LAST", or True for all but the id.
-    - `counts`: a square matrix of transition counts, in place of a log.
+    - `counts`: a square matrix of transition counts, in place of a log. As `log` it works too, where that is plain.
+    - `spellings`: "refuse" labels such as 'ACTIVE' beside 'active', "merge" them into the commonest, or "keep" them.
     - `states`: the order of the states. `sense="min"` reads rewards as costs.
 
     >>> fit = estimate([0, 0, 1, 1, 0, 1, 1, 1, 0], reward=[1, 3, 0, 2, 2, 1, 0, 4, 9], gamma=0.5)
@@ -56,18 +59,26 @@ def estimate(
         raise ModelError(f"level is {level:g}, but must lie between 0 and 1. For 95% intervals, give 0.95.")
     gaps = _choice("gaps", gaps, ("refuse", "split", "ignore"))
     dead_ends = _choice("dead_ends", dead_ends, ("refuse", "censor"))
-    sense = _choice("sense", sense, ("max", "min"))
+    spellings = _choice("spellings", spellings, ("refuse", "merge", "keep"))
+    simulated = _simulated_model(log)
+    sense = _choice("sense", simulated.sense if sense is None and simulated is not None else sense, ("max", "min"))
     roles = {"state": state, "reward": reward, "id": id, "time": time, "action": action, "next_state": next_state}
     roles |= {"weight": weight, "ended": bool(ended) if isinstance(ended, np.bool_) else ended}
     if (log is None) == (counts is None):
         raise ModelError("Give either a log or counts=.")
-    if counts is not None or holds_counts(log):
-        for name, value in (roles | {"reward": None, "wide": wide, "step": step}).items():
-            if value is not None:
+    of_logs = roles | {"wide": wide, "step": step}
+    if counts is not None or holds_counts(log, of_logs, states, terminal):
+        for name, value in of_logs.items():
+            if value is not None and name != "reward":
                 raise ModelError(f"{name} is given, but a matrix of counts has no use for it. Leave it out.")
         linked = link_counts(log if counts is None else counts, states, terminal, reward)
+        if isinstance(log, list | tuple | np.ndarray):
+            message = (
+                "The square was read as a matrix of counts. If its rows are sequences, list the states in states=."
+            )
+            linked.findings.append(Finding("read_as_counts", message))
     else:
-        linked = _link(log, roles, wide, states, terminal, read_step(step), gaps)
+        linked = _link(log, roles, wide, states, terminal, read_step(step), gaps, spellings)
     try:
         fitted, rows, findings = _usable_part(linked, dead_ends)
     except ModelError as error:
@@ -100,15 +111,23 @@ def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     return value or choices[0]
 
 
+def _simulated_model(log: Any) -> Model | None:
+    """The model that `log` was sampled from, if it is `Episodes`."""
+    model = getattr(log, "model", None) if hasattr(type(log), "paths") else None
+    return model if isinstance(model, Model) else None
+
+
 def _link(
-    log: Any, roles: dict[str, Any], wide: Any, states: Any, terminal: Any, step: Step | None, gaps: str
+    log: Any, roles: dict[str, Any], wide: Any, states: Any, terminal: Any, step: Step | None, gaps: str, spellings: str
 ) -> Linked:
     stated = roles["reward"] if isinstance(roles["reward"], Mapping) or callable(roles["reward"]) else None
     roles["reward"] = roles["reward"] if stated is None else False
-    simulated = getattr(log, "model", None) if hasattr(log, "paths") else None
-    source = open_log(_episode_columns(log) if isinstance(simulated, Model) else log, roles)
+    simulated = _simulated_model(log)
+    source = open_log(log if simulated is None else _episode_columns(log), roles)
     table = read_long(source, roles, step) if wide is None or wide is False else read_wide(source, roles, wide)
-    if isinstance(simulated, Model):
+    if simulated is None and spellings != "keep":
+        table = Speller(spellings == "merge", table.place).table(table, states is None or spellings == "merge")
+    if simulated is not None:
         states = simulated.states if states is None else states
         terminal = [
             *simulated.terminal,
@@ -116,7 +135,7 @@ def _link(
         ]
     labels, table = _in_order(table, states)
     if table.count is not None:
-        return link_counts(counts_in(table, labels), None, terminal, stated)
+        return replace(link_counts(counts_in(table, labels), None, terminal, stated), findings=list(table.findings))
     if stated is not None:
         table = replace(table, reward=stated_rewards(stated, labels, table.state.codes, table.action))
     return Linker(table, labels, terminal_mask(labels, terminal)).link(step, gaps, known_rewards=stated is not None)

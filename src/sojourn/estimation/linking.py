@@ -55,7 +55,7 @@ class Linker:
     """Works on the sorted rows; `place` names one of them as the user knows it."""
 
     def __init__(self, table: Table, states: Labels, terminal: Mask) -> None:
-        self.states, self.terminal, self.findings = states, terminal, list[Finding]()
+        self.states, self.terminal, self.findings = states, terminal, list(table.findings)
         self.actions = None if table.action is None else as_labels(table.action.labels, "action")
         self._place = table.place
         self._order = sorting_order(table.id, None if table.time is None else table.time.values)

@@ -17,6 +17,7 @@ from sojourn.estimation.influence import FACTORISED_STATES
 from sojourn.estimation.intervals import Interval, ValueIntervals, reward_limits
 from sojourn.estimation.log import Log
 from sojourn.estimation.proportions import Proportions
+from sojourn.estimation.spellings import label_findings
 from sojourn.kernels.arrays import Floats, Ints, frozen
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, MRP
@@ -223,7 +224,10 @@ class Estimate(LabelledVector):
     @property
     def diagnostics(self) -> list[Finding]:
         """What to know before trusting the estimate. Empty if nothing was found."""
-        findings = [*self._findings, *diagnostics.label_findings(self.states), *diagnostics.size_findings(self._log)]
+        findings = [*self._findings, *label_findings(self.states, "state")]
+        if self._log.actions is not None:
+            findings += [replace(each, states=()) for each in label_findings(self._log.actions, "action")]
+        findings += diagnostics.size_findings(self._log)
         return findings if self.gamma is None else findings + self._value_findings()
 
     def _value_findings(self) -> list[Finding]:
@@ -234,6 +238,8 @@ class Estimate(LabelledVector):
         if len(self) <= FACTORISED_STATES:
             self._limits(np.arange(len(self)))
         findings = []
+        if not len(self._log.reward):
+            findings.append(Finding("no_rewards", "No rewards were given or found by name, so every value is 0."))
         if len(endless := np.flatnonzero(np.any([each.endless for each in intervals], axis=0))):
             message = "With gamma 1, there is no interval for states that may never reach a terminal one"
             findings.append(Finding.about("never_ends", message, self.states, endless))

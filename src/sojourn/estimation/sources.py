@@ -17,8 +17,6 @@ from sojourn.models.labels import listing
 from sojourn.models.matrices import is_frame
 from sojourn.models.results import import_pandas
 
-_NO_NUMBER = ["NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "None"]
-
 
 class Columns:
     """Named columns of equal length."""
@@ -89,7 +87,7 @@ class FileColumns(Columns):
 
     def numbers(self, name: Any, place: Place) -> Floats:
         if str((cells := self.columns[name]).dtype) == "String":  # a reward that is never used may be missing
-            self._table.frame = self._table.frame.with_columns(cells.set(cells.is_in(_NO_NUMBER), None))
+            self._table.frame = self._table.frame.with_columns(cells.set(cells.is_in(coding.NO_NUMBER), None))
         return self._table.numbers(name, blank=np.nan)
 
 
@@ -126,6 +124,17 @@ def _frame_columns(frame: Any) -> dict[Any, Any]:
     except TypeError:
         raise ModelError(f"The log is a {type(frame).__name__}. Convert it to a pandas or Polars frame.") from None
     return (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_polars().to_dict()
+
+
+def _refuse_other_orders(frame: Any, roles: Mapping[str, Any]) -> None:
+    """pandas would match a Series to the rows by its index, and NumPy by position. Where they disagree, ask."""
+    for role, values in roles.items():
+        paired = hasattr(frame, "iloc") and hasattr(values, "iloc") and len(values) == len(frame)
+        if paired and not values.index.equals(frame.index) and values.index.isin(frame.index).all():
+            raise ModelError(
+                f"{role} is a Series whose index is in another order than the log's. To match them by index, make it "
+                "a column of the log; by position, give its .to_numpy()."
+            )
 
 
 def _sequence_columns(log: Iterable[Any], roles: dict[str, Any]) -> Columns:
@@ -171,6 +180,7 @@ def open_log(log: Any, roles: dict[str, Any]) -> Columns:
     if isinstance(log, str | os.PathLike):
         return FileColumns(log, roles)
     if hasattr(log, "collect_schema") or is_frame(log):
+        _refuse_other_orders(log, roles)
         return Columns(_frame_columns(log))
     if isinstance(log, Mapping):
         return Columns({name: as_column(values, name) for name, values in log.items()})

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.estimation import coding
 from sojourn.estimation.coding import Coded, Place
+from sojourn.estimation.findings import Finding
 from sojourn.estimation.sources import Columns, as_column, is_name
 from sojourn.estimation.times import Step, Times, read_times
 from sojourn.kernels.arrays import Floats, Ints, Mask
@@ -19,6 +21,10 @@ from sojourn.models.labels import listing
 
 _FOUND_BY_NAME = ("state", "reward", "id", "time", "action", "ended", "next_state")
 _COUNT_NAMES = ("count", "counts", "freq", "frequency")
+_HINTS = {  # what a role's column tends to be called, and what follows from having none
+    "id": (r"ids?|customer|client|user|patient|subject|account|episode|session", "all rows are one trajectory"),
+    "time": (r"date|datetime|timestamp|time|year|quarter|month|week|day|period", "the rows are taken in their order"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,8 @@ class Table:
     weight: Floats | None = None
     ended: Mask | bool | None = None
     count: Floats | None = None  # with `next_state`: how often the move was seen
+    id_labels: Sequence[Any] = ()  # what `id` codes, if some may be misspelt
+    findings: tuple[Finding, ...] = ()
 
 
 def _resolve(source: Columns, roles: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,11 +62,22 @@ def _resolve(source: Columns, roles: Mapping[str, Any]) -> dict[str, Any]:
     return names
 
 
+def _overlooked(source: Columns, names: Mapping[str, Any], roles: Mapping[str, Any]) -> Iterator[Finding]:
+    """Unused columns whose names suggest a role that has none."""
+    for role, (words, outcome) in _HINTS.items():
+        if roles[role] is None and role not in names:
+            ending = re.compile(rf"(?:^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:{words})$")
+            if found := [name for name in source.columns if name not in names.values() and ending.search(str(name))]:
+                message = f"No {role} is named, so {outcome}. Was it meant to be {listing(found, len(found))}?"
+                yield Finding("unused_column", message)
+
+
 def _count_rows(source: Columns, names: Iterable[Any]) -> int:
     lengths = {name: len(source.columns[name]) for name in names}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{name!r} has {length:,}" for name, length in itertools.islice(lengths.items(), 8))
-        raise ModelError(f"The columns of the log differ in length: {found}. Give one value per row in each.")
+        by_state = " For a reward per state, give a dict." * ("reward=" in lengths)
+        raise ModelError(f"The columns of the log differ in length: {found}. Give one value per row in each.{by_state}")
     if not max(lengths.values()):
         raise ModelError("The log has no rows. It needs at least two, one after the other.")
     return max(lengths.values())
@@ -84,7 +103,8 @@ def _per_row(source: Columns, names: Mapping[str, Any], ended: Any) -> dict[str,
     place = _placer(source, names, ("id", "time"))
     fields: dict[str, Any] = {"place": place, "ended": ended if isinstance(ended, bool) else None}
     if "id" in names:
-        fields["id"] = coding.sort_keys(source.ids(names["id"]), place)
+        fields["id"] = coding.sort_keys(ids := source.ids(names["id"]), place)
+        fields["id_labels"] = coding.doubtful_ids(ids, fields["id"])
     if "ended" in names:
         fields["ended"] = coding.to_flags(source.columns[names["ended"]], str(names["ended"]), place)
     return fields | {role: _numbers(source, names[role], place) for role in ("reward", "weight") if role in names}
@@ -115,7 +135,7 @@ def read_long(source: Columns, roles: Mapping[str, Any], step: Step | None) -> T
     if "action" in names:
         [action] = coding.encode([source.columns[names["action"]]], source.labels)
         table = replace(table, action=action if action.labels or roles["action"] is not None else None)
-    return table
+    return table if "next_state" in names else replace(table, findings=tuple(_overlooked(source, names, roles)))
 
 
 def _period_names(source: Columns, wide: Any, role: str, used: Iterable[Any] = ()) -> list[Any]:

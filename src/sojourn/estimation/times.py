@@ -86,6 +86,8 @@ def read_times(column: Any, place: Place, step: Step | None) -> Times:
     values = _moments(column, place, local=by_month) if values is None else values
     if values.dtype.kind in "fM" and not (known := np.isfinite(values)).all():
         raise ModelError(f"The time is missing in {place(int(known.argmin()))}. Fill it in, or leave the row out.")
+    if values.dtype.kind != "M" and (step is None or step.unit is not None):
+        values = _compact_dates(values)
     if values.dtype.kind != "M":
         if step is not None and step.unit is not None:
             raise ModelError(f"step is {step}, but the times are plain numbers. Give step= as a number too.")
@@ -97,6 +99,19 @@ def read_times(column: Any, place: Place, step: Step | None) -> Times:
     ticks = _from_least(values.astype("M8[us]", copy=False).view(np.int64))
     tick = next(span for span in (*_SPANS.values(), 1) if not (ticks[:100] % span).any() and not (ticks % span).any())
     return Times(_from_least(ticks // tick), Step(tick / _DAY, "day"))
+
+
+def _compact_dates(values: Array) -> Array:
+    """Dates, if every number spells one as 202403 or 20240331 does; otherwise the numbers as they are."""
+    with_days = values[0] >= 10**7
+    low, high = (19_000_101, 21_001_231) if with_days else (190_001, 210_012)
+    if not low <= values[0] <= high or values.min() < low or values.max() > high or (values % 1).any():
+        return values
+    whole = values.astype(np.int32)
+    year, month = np.divmod(whole // 100 if with_days else whole, 100)
+    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    dates = months + np.timedelta64(1, "D") * (whole % 100 - 1 if with_days else 0)
+    return dates if ((month >= 1) & (month <= 12) & (dates.astype("M8[M]") == months)).all() else values
 
 
 def _from_least(values: Array) -> Array:

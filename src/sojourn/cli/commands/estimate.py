@@ -46,6 +46,9 @@ def command(
     step: Annotated[str | None, typer.Option(metavar="LENGTH", help="Between rows, such as 1, 7d or 1mo.")] = None,
     gaps: Annotated[str, typer.Option(metavar="refuse|split|ignore", help="What to do at a gap in time.")] = "refuse",
     dead_ends: Annotated[str, typer.Option(metavar="refuse|censor", help="For states never left.")] = "refuse",
+    spellings: Annotated[
+        str, typer.Option(metavar="refuse|merge|keep", help="For labels such as ACTIVE beside active.")
+    ] = "refuse",
     gamma: Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount; values need one.")] = None,
     sense: options.Sense = None,
     level: Annotated[float, typer.Option(help="The confidence of the intervals.")] = 0.95,
@@ -87,7 +90,8 @@ def command(
         roles["reward"] = _stated_rewards(earns, reward)
     fit = estimate(
         **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
-        step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense or "max",
+        step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense,
+        spellings=spellings,
     )  # fmt: skip
     if output is not None and saves_model:
         save(fit.model, output)

@@ -1,0 +1,125 @@
+"""One slip in a log gives the clean log's result, or a message that names it."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pytest import approx
+
+import sojourn as sj
+
+RNG = np.random.default_rng(0)
+CLEAN = pd.DataFrame({"id": np.repeat([f"c{at}" for at in range(10)], 12), "time": np.tile(np.arange(12), 10)})
+CLEAN = CLEAN.assign(state=RNG.choice(["active", "idle"], 120), action=RNG.choice(["call", "wait"], 120))
+CLEAN = CLEAN.assign(reward=RNG.integers(0, 9, 120))
+CLEAN.loc[[5, 11], ["state", "action"]] = "active", "call"
+
+
+def slipped(column, value, row=5, log=CLEAN):
+    log = log.astype({column: object})
+    log.loc[row, column] = value
+    return log
+
+
+def table(log, **options):
+    return sj.estimate(log, gamma=0.9, **options).to_polars().rows()
+
+
+def codes(fit):
+    return [finding.code for finding in fit.diagnostics]
+
+
+@pytest.mark.parametrize("row", [5, 11])
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        *[("state", value) for value in ("ACTIVE", "active ", " Active", "active\u200b", "active\xa0", "active.")],
+        ("action", "Call"),
+        ("id", "c0 "),
+    ],
+)
+def test_a_stray_spelling_is_refused_or_merged(column, value, row):
+    log = slipped(column, value, row)
+    for source in (log, pl.DataFrame(log.to_dict("list")), log.to_dict("list")):
+        with pytest.raises(sj.ModelError, match=f"{column} .*1 time, first in row {row} .*spellings='merge'"):
+            sj.estimate(source)
+        assert table(source, spellings="merge") == table(CLEAN)
+    assert "spellings_merged" in codes(sj.estimate(log, spellings="merge"))
+
+
+@pytest.mark.parametrize("cell", ["1", "1.0"])
+def test_a_number_and_its_text_are_alike(cell):
+    with pytest.raises(sj.ModelError, match="another spelling of 1 "):
+        sj.estimate([0, 1, 1, cell, 0])
+    assert np.asarray(sj.estimate([0, 1, 1, cell, 0], spellings="merge").counts).tolist() == [[0, 1], [1, 2]]
+
+
+@pytest.mark.parametrize("labels", [["AA", "Aa", "aa"], ["1 11", "11 1"], ["01", "1", "1.1", "1.10"], list("aA .")])
+def test_labels_that_may_well_differ_are_kept(labels):
+    assert set(sj.estimate(labels * 2).states) == set(labels)
+
+
+def test_listed_states_and_the_case_of_ids_are_believed():
+    assert len(sj.estimate(slipped("state", "ACTIVE"), states=["active", "ACTIVE", "idle"])) == 3
+    assert "similar_ids" in codes(sj.estimate(slipped("id", "C0", 11)))
+    assert "null_like_state" in codes(sj.estimate(slipped("state", "NA")))
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_blank_text_is_null_as_in_a_file(blank):
+    assert table(slipped("state", blank)) == table(slipped("state", None))
+    assert table(slipped("reward", blank, 11)) == table(slipped("reward", "n/a", 11)) == table(CLEAN)
+    for column in ("id", "action", "reward"):
+        with pytest.raises(sj.ModelError, match="missing"):
+            sj.estimate(slipped(column, blank))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "every", "step"), [("%Y%m", "MS", "1 month"), ("%Y%m%d", "ME", "1 month"), ("%Y%m%d", "7D", "1 week")]
+)
+def test_dates_written_as_whole_numbers(spelling, every, step):
+    times = np.tile(pd.date_range("2023-11-01", periods=12, freq=every).strftime(spelling), 10)
+    for column in (times, times.astype(int)):
+        assert table(CLEAN.assign(time=column)) == table(CLEAN)
+        assert sj.estimate(CLEAN.assign(time=column)).step == step
+    assert sj.estimate(CLEAN.assign(time=CLEAN["time"] + 200_005)).step == "1"
+
+
+def test_columns_that_went_unused_are_pointed_out():
+    log = CLEAN.rename(columns={"id": "CustomerID", "time": "order_date", "reward": "paid"})
+    found = sj.estimate(log, gamma=0.9).diagnostics
+    assert [each.code for each in found] == ["unused_column", "unused_column", "no_rewards"]
+    assert "be 'CustomerID'?" in found[0].message and "be 'order_date'?" in found[1].message
+    assert not sj.estimate(log, id=False, time=False).diagnostics
+
+
+def test_a_series_in_another_order_is_not_paired_by_position():
+    shuffled = CLEAN.sample(frac=1, random_state=0)
+    with pytest.raises(sj.ModelError, match="another order"):
+        sj.estimate(shuffled, reward=CLEAN["reward"])
+    assert table(shuffled, reward=shuffled["reward"]) == table(CLEAN)
+
+
+def test_simulated_costs_stay_costs():
+    episodes = sj.simulate(sj.MDP([[[1], [1]]], [[1, 2]], sense="min"), 0, 100, policy="uniform", seed=0)
+    assert sj.estimate(episodes, gamma=0.5)[0] == approx(2)
+
+
+@pytest.mark.parametrize("counts", [[[362, 126], [136, 90]], [[8, 2], [2, 8]], [[3, 1], [2, 4]]])
+@pytest.mark.parametrize("form", [list, np.array, pd.DataFrame, lambda rows: tuple(map(tuple, rows))])
+def test_a_square_that_is_no_log_holds_counts(counts, form):
+    assert np.asarray(sj.estimate(form(counts)).counts).tolist() == counts
+
+
+def test_other_arguments_tell_counts_from_sequences():
+    square = np.array([[0, 1], [1, 1]])
+    assert sj.estimate(square, states=["dry", "wet"]).n_transitions == 3
+    assert sj.estimate(square, reward=[1, 2]).n_transitions == 3
+    assert sj.estimate(square, states=[0, 1]).n_transitions == sj.estimate(square.tolist()).n_transitions == 2
+    assert sj.estimate([[10, 20], [10, 20]], terminal=20).states == [10, 20]
+
+
+def test_cross_tables_hold_counts():
+    crossed = pd.crosstab(pd.Series(list("aabb")), pd.Series(list("abac")))
+    for log in (crossed, pl.DataFrame({"from": ["a", "b"], "a": [1, 1], "b": [1, 0], "c": [0, 1]})):
+        assert np.asarray(sj.estimate(log, terminal="c").counts).tolist() == [[1, 1, 0], [1, 0, 1], [0, 0, 0]]
