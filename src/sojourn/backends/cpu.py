@@ -63,9 +63,10 @@ class CpuBackend(NumpyBackend):
         size = max(-low, high)
         if not 0 < size < np.inf:
             return rhs.copy()
-        direct = effort == "direct" or (effort == "careful" and self._evaluator.factorises)
-        if direct or self.rows.n_states <= linear.DENSE_STATES:
+        if effort == "direct" or self.rows.n_states <= linear.DENSE_STATES:
             return super().evaluate(policy, rhs, tol, transpose, "direct")
+        if effort == "careful" and (x := self._evaluator.factorised(policy, rhs, transpose)) is not None:
+            return x
         x = None if transpose else self._evaluator.quickly(policy, rhs, size, tol)
         if x is not None or effort == "quick":
             return x

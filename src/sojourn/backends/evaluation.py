@@ -10,6 +10,7 @@ from sojourn.backends import linear
 from sojourn.backends.chain import Chain, Chains
 from sojourn.backends.krylov import Factored
 from sojourn.backends.ordering import Ordering
+from sojourn.graph.dissection import affordable_dissection
 from sojourn.kernels import envelope, triangular
 from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.rows import Rows
@@ -18,6 +19,9 @@ _KRYLOV_STEPS = 30  # about what a Krylov solve costs in Jacobi steps, on short 
 _KRYLOV_SETUP = 1e6  # and what it costs at the least, in multiplications
 _LUMPING = 0.9  # all of the fill would be best for the smoothest errors, but is unstable
 _MANY_ACTIONS = 16
+_ALWAYS_FACTORISED = 3000  # states, whose LU is within `_LU_WORK` even when it is full
+_LU_WORK = 1e10  # multiplications: some seconds
+_LU_CELLS = 5e7
 
 
 class Evaluator:
@@ -33,10 +37,13 @@ class Evaluator:
     def ordering(self) -> Ordering:
         return Ordering(self._rows)
 
-    @property
-    def factorises(self) -> bool:
-        """Whether sparse LU is a tolerable last resort: its fill stays modest on a grid, but not on a random graph."""
-        return self._rows.n_states <= 5000 or (self._rows.n_states <= 500_000 and self.ordering.smooth)
+    def factorised(self, policy: Ints, rhs: Floats, transpose: bool) -> Floats | None:
+        """Sparse LU, or None if it would fill in too much. It cannot be interrupted, so its work is counted first."""
+        chain = self._rows.take(policy.astype(np.int64))
+        if chain.n_states <= _ALWAYS_FACTORISED:
+            return linear.factorised(chain, self._gamma, rhs, transpose)
+        found = affordable_dissection(chain, None, _LU_WORK, _LU_CELLS)
+        return found and linear.factorised(chain, self._gamma, rhs, transpose, found[0].order)
 
     def quickly(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
         chain = self._chains.of(policy)
@@ -83,8 +90,8 @@ class Evaluator:
         order = np.empty(rows.n_states, dtype=policy.dtype)
         triangular.follow_flow.compiled(*chain.arrays, order)
         x, _ = Factored(chain, self._gamma, order, 0.0, transpose).solve(rhs, size, tol, patience=300)
-        if x is None and self.factorises:
-            x = linear.factorised(rows.take(policy.astype(np.int64)), self._gamma, rhs, transpose)
+        if x is None:
+            x = self.factorised(policy, rhs, transpose)
         return rhs.copy() if x is None else x
 
     def _choose_order(self, chain: Chain, policy: Ints, v: Floats | None) -> tuple[Ints, bool]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sojourn.backends.protocol import Vector
-from sojourn.kernels.arrays import Floats
+from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.rows import Rows
 
 DENSE_STATES = 120  # up to here, dense elimination beats setting up anything else
@@ -39,8 +39,8 @@ def jacobi(
                 return x if left <= 1e-15 * span else None
 
 
-def factorised(chain: Rows, gamma: float, rhs: Floats, transpose: bool) -> Floats:
-    """Solve by elimination. The result is not finite if the matrix is singular in float64."""
+def factorised(chain: Rows, gamma: float, rhs: Floats, transpose: bool, order: Ints | None = None) -> Floats:
+    """Solve by elimination, in `order` if given. The result is not finite if the matrix is singular in float64."""
     n, source = chain.n_states, chain.entry_pairs()
     weights = np.where(chain.indices == source, 0.0, gamma * chain.p)
     diagonal = (1 - gamma) + np.add.reduceat(weights, chain.indptr[:-1])  # summed, since 1 - p would cancel
@@ -57,6 +57,11 @@ def factorised(chain: Rows, gamma: float, rhs: Floats, transpose: bool) -> Float
         starts = chain.indptr[:-1]
         arrays = np.insert(-weights, starts, diagonal), np.insert(chain.indices, starts, np.arange(n))
         flipped = sparse.csc_array((*arrays, chain.indptr + np.arange(n + 1, dtype=starts.dtype)), shape=(n, n))
+        if order is not None:
+            factors = splu(flipped[order][:, order], "NATURAL", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+            x = np.empty(n)
+            x[order] = factors.solve(rhs[order], "N" if transpose else "T")
+            return x
         factors = splu(flipped, diag_pivot_thresh=0.0, panel_size=1, relax=1) if n < 20_000 else splu(flipped)
         return factors.solve(rhs, "N" if transpose else "T")
     except (np.linalg.LinAlgError, RuntimeError):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sojourn.kernels import fronts
 from sojourn.kernels.arrays import Ints, unsigned
 from sojourn.kernels.dissection import dissect
 from sojourn.models.rows import Rows
@@ -44,3 +45,35 @@ def dissection(chain: Rows, last: int | None, widest: int) -> Dissection | None:
     lows[count : count + 1] = 0
     starts = np.flatnonzero(lows >= 0)
     return Dissection(order, position, np.append(starts, n), lows[starts])
+
+
+class Fill:
+    """What eliminating in the order of a dissection fills in. `kernels.fronts` describes the arrays."""
+
+    def __init__(self, chain: Rows, plan: Dissection) -> None:
+        self.counts, blocks = np.diff(plan.starts), len(plan.lows)
+        firsts, ends = np.zeros(blocks + 1, dtype=np.int64), np.empty((chain.n_entries, 2), dtype=np.uint32)
+        self.moves = firsts, ends, np.empty(chain.n_entries)
+        block = np.repeat(np.arange(blocks, dtype=np.uint32), self.counts)
+        fronts.group_moves.compiled(*chain.pattern[1:], chain.p, plan.position, block, *self.moves)
+        self.members = np.empty(40 * chain.n_states + chain.n_entries, dtype=np.uint32)  # touched only as needed
+        self.spans, self.children = np.zeros(blocks + 1, dtype=np.int64), np.zeros(blocks, dtype=np.int64)
+        tree = self.members, self.spans, self.children
+        self.held = fronts.list_members.compiled(plan.starts, plan.lows, firsts, ends, *tree)
+        self.sizes = np.diff(self.spans)
+        self.cells = np.append(0, np.cumsum(self.counts * self.sizes))
+
+    def within(self, most_work: float, most_cells: float) -> bool:
+        """Whether it takes no more multiplications than that, and no more numbers for one triangle."""
+        sizes = self.sizes.astype(float)
+        work = (sizes**3 - (sizes - self.counts) ** 3).sum() / 3
+        return bool(self.held >= 0 and work <= most_work and self.cells[-1] + self.held <= most_cells)
+
+
+def affordable_dissection(
+    chain: Rows, last: int | None, most_work: float, most_cells: float
+) -> tuple[Dissection, Fill] | None:
+    plan = dissection(chain, last, int(min((3 * most_work) ** (1 / 3), chain.n_states)))
+    if plan is None or not (fill := Fill(chain, plan)).within(most_work, most_cells):
+        return None
+    return plan, fill

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sojourn.graph.dissection import Dissection, dissection
+from sojourn.graph.dissection import Dissection, Fill, affordable_dissection
 from sojourn.kernels import fronts
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints
 from sojourn.kernels.fronts import TINY
@@ -213,24 +213,10 @@ class DenseReduction(Reduction):
 class SparseReduction(Reduction):
     """The multifrontal method: `kernels.fronts` describes the arrays."""
 
-    def __init__(self, chain: Rows, plan: Dissection) -> None:
+    def __init__(self, chain: Rows, plan: Dissection, fill: Fill) -> None:
         self.order, self._chain, self._starts = plan.order, chain, plan.starts
-        self._counts, blocks = np.diff(plan.starts), len(plan.lows)
-        firsts, ends = np.zeros(blocks + 1, dtype=np.int64), np.empty((chain.n_entries, 2), dtype=np.uint32)
-        self._moves = firsts, ends, np.empty(chain.n_entries)
-        block = np.repeat(np.arange(blocks, dtype=np.uint32), self._counts)
-        fronts.group_moves.compiled(*chain.pattern[1:], chain.p, plan.position, block, *self._moves)
-        self._members = np.empty(40 * chain.n_states + chain.n_entries, dtype=np.uint32)  # touched only as needed
-        self._spans, self._children = np.zeros(blocks + 1, dtype=np.int64), np.zeros(blocks, dtype=np.int64)
-        tree = self._members, self._spans, self._children
-        self._held = fronts.list_members.compiled(plan.starts, plan.lows, firsts, ends, *tree)
-        self._sizes = np.diff(self._spans)
-        self._cells = np.append(0, np.cumsum(self._counts * self._sizes))
-
-    def affordable(self, most_work: float) -> bool:
-        sizes = self._sizes.astype(float)
-        work = (sizes**3 - (sizes - self._counts) ** 3).sum() / 3
-        return bool(self._held >= 0 and work <= most_work and self._cells[-1] + self._held <= DENSE_LIMIT)
+        self._counts, self._sizes, self._cells, self._held = fill.counts, fill.sizes, fill.cells, fill.held
+        self._members, self._spans, self._children, self._moves = fill.members, fill.spans, fill.children, fill.moves
 
     def run(self, both_ways: bool) -> None:
         """Eliminate. Only `totals` needs the moves out of each state kept as well as those into it."""
@@ -278,8 +264,9 @@ def reduced(chain: Rows, last: int | None, both_ways: bool = False, most_work: f
 
 
 def sparsely_reduced(chain: Rows, last: int | None, both_ways: bool, most_work: float) -> Reduction | None:
-    plan = dissection(chain, last, int(min((3 * most_work) ** (1 / 3), chain.n_states)))
-    if plan is None or not (reduction := SparseReduction(chain, plan)).affordable(most_work):
+    if (found := affordable_dissection(chain, last, most_work, DENSE_LIMIT)) is None:
         return None
+    reduction = SparseReduction(chain, *found)
+    del found  # so that the moves are freed once they are eliminated
     reduction.run(both_ways)
     return reduction
