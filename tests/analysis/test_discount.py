@@ -50,7 +50,7 @@ def test_condition_number(norm):
 
 def assert_spectrum(P, expected):
     found = sj.spectrum(sj.MarkovChain(P), len(expected))
-    assert abs(found.values - expected).max() <= found.error_estimate + 1e-15 < 1e-6
+    assert abs(found.values - expected).max() <= found.error_bound + 1e-15 < 1e-6
     return found
 
 
@@ -89,11 +89,11 @@ def test_a_dense_chain_that_is_not_reversible():
     assert found.error_bound < 1e-8
 
 
-def test_a_large_chain_that_is_not_reversible_says_that_its_error_is_an_estimate():
+def test_a_large_chain_that_is_not_reversible_has_a_backward_bound():
     inner = oracle.from_cycles(1500, oracle.tangle(np.arange(1500), np.random.default_rng(0)))[0]
     found = assert_spectrum(sparse.kron([[0.99, 0.01], [0.02, 0.98]], inner), [1, 0.97])
-    assert found.error_bound == math.inf
-    assert "unproven" in repr(found)
+    assert found.backward
+    assert "a matrix that differs from P" in repr(found)
 
 
 def test_eigenvalues_that_rounding_scatters_are_refused():

@@ -28,12 +28,14 @@ _EXACT_STATES = 40  # up to here, a class whose eigenvalues are sensitive gets i
 class Spectrum(LabelledVector):
     """Eigenvalues by falling modulus, read by rank from 0. They are real unless some are not.
 
-    `error_bound` is `inf` where only `error_estimate`, which holds to first order, could be had.
+    Each is within `error_bound` of an eigenvalue of P. If `backward` is set, as for a large class that is not
+    reversible, that holds to first order, and what is proven is that each is an eigenvalue of a matrix within
+    `error_bound` of P in the 2-norm.
     """
 
-    def __init__(self, values: Array, error: float, proven: bool) -> None:
-        super().__init__(values, Labels(len(values), "rank"), "eigenvalue", error if proven else math.inf)
-        self.error_estimate = error
+    def __init__(self, values: Array, error: float, backward: bool) -> None:
+        super().__init__(values, Labels(len(values), "rank"), "eigenvalue", error)
+        self.backward = backward
         self.moduli: Floats = frozen(abs(values))
 
     @property
@@ -47,16 +49,16 @@ class Spectrum(LabelledVector):
 
     def __repr__(self) -> str:
         def text(value: complex) -> str:
-            real, imaginary = (digits(float(part), self.error_estimate) for part in (value.real, abs(value.imag)))
+            real, imaginary = (digits(float(part), self.error_bound) for part in (value.real, abs(value.imag)))
             return real if imaginary == "0" else f"{real} {'+' if value.imag > 0 else '-'} {imaginary}i"
 
         lines = [
-            (str(at), text(self.values[at]), digits(self.moduli[at], self.error_estimate))
+            (str(at), text(self.values[at]), digits(self.moduli[at], self.error_bound))
             for at in shown_positions(len(self))
         ]
-        kind = "within" if self.error_bound < math.inf else "unproven, with an estimated error of"
+        kind = "of a matrix that differs from P by at most" if self.backward else "within"
         table = text_table(("rank", "eigenvalue", "modulus"), lines, len(self))
-        return stacked(f"Spectrum, {kind} {bound_text(self.error_estimate)}", table)
+        return stacked(f"Spectrum, {kind} {bound_text(self.error_bound)}", table)
 
 
 def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
@@ -78,6 +80,8 @@ def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
         )
     values, errors = np.concatenate([part.values for part in parts]), np.concatenate([part.errors for part in parts])
     values[abs(values - 1).argmin()] = 1
+    backward = any(part.backward for part in parts)
+    errors += backward * np.maximum(abs(values) - 1, 0)
     values /= np.maximum(abs(values), 1)  # so that rounding puts no other root of 1 before 1 itself
     top = leading(values, count)
     values, errors = values[top], errors[top]
@@ -88,7 +92,7 @@ def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
             float(errors[rank]),
         )
     error = float(errors.max()) + 4 * UNIT_ROUNDOFF
-    return Spectrum(values if values.imag.any() else values.real.copy(), error, all(part.proven for part in parts))
+    return Spectrum(values if values.imag.any() else values.real.copy(), error, backward)
 
 
 def _on_the_circle(periods: Ints) -> Eigenvalues:

@@ -19,11 +19,14 @@ _KRYLOV_WORK = 1e10  # numbers read
 
 @dataclass(frozen=True, eq=False)
 class Eigenvalues:
-    """Each of `values` has an eigenvalue within its `errors`. Unless `proven`, that holds only to first order."""
+    """Each of `values` has an eigenvalue within its `errors`. If `backward`, that holds only to first order.
+
+    What is then proven is that each is an eigenvalue of some matrix within its error, in the 2-norm.
+    """
 
     values: Array
     errors: Floats
-    proven: bool = True
+    backward: bool = False
 
 
 def leading(values: Array, count: int) -> Array:
@@ -141,11 +144,12 @@ def _arnoldi(block: Any, count: int, doubt: float) -> Eigenvalues:
         )
     except ArpackError:
         raise _crowded(block.shape[0], count) from None
-    residuals = np.linalg.norm(block @ rights - rights * values, axis=0) + doubt
+    noise = 2 * doubt * (block @ abs(rights) + abs(rights))
+    residuals = np.linalg.norm(abs(block @ rights - rights * values) + noise, axis=0)
     lefts, again = np.hstack([lefts, lefts.conj()]), np.append(again, again.conj())
     overlaps = np.where(abs(again[:, None] - values) < 1e-6, abs(lefts.T @ rights), 0).max(axis=0)
     top = leading(values, count)
-    return Eigenvalues(values[top], (2 * residuals / overlaps)[top], proven=False)
+    return Eigenvalues(values[top], (2 * residuals / overlaps)[top], backward=True)
 
 
 def _krylov_options(matrix: Any, count: int) -> dict[str, Any]:
