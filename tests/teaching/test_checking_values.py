@@ -163,3 +163,9 @@ def test_infinite_values_and_a_missing_gamma():
     assert sj.check(study, gamma=1, values=[math.inf] * 3).ok
     assert not sj.check(study, gamma=1, values=[1e16] * 3).ok and not sj.check(study, values=[math.inf] * 3).ok
     assert "no gamma" in sj.check(study.P, study.r, values=[1, 2, 3]).findings[0].message
+
+
+def test_values_printed_to_two_significant_digits_pass():
+    student = sj.examples.student().replace(gamma=1)
+    assert sj.check(student, values=[-13, 1.5, 4.3, 10, 0.8, -23, 0]).ok
+    assert not sj.check(student, values=[-12, 1.5, 4.3, 10, 0.8, -23, 0]).ok

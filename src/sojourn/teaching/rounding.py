@@ -38,5 +38,6 @@ def half_units(values: Floats) -> Floats:
     own = 0.5 * leading * 10.0 ** (1 - shown)
     whole = sizes == np.rint(sizes)
     common = own[~whole].max() if not whole.all() else 0.5
-    significant = 0.5 * leading * 10.0 ** (1 - max(3, shown.max()))  # 7500 beside 7490 has three digits
+    fewest = 2 if (shown[~whole] == 2).any() else 3  # 23 beside 1.5 has two digits, and 7500 beside 7490 has three
+    significant = 0.5 * leading * 10.0 ** (1 - max(fewest, shown.max()))
     return np.where(whole, np.maximum(common, significant * (sizes > 0)), own) * finite
