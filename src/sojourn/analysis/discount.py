@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
@@ -18,12 +18,10 @@ from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import Number, as_gamma, as_typed
-from sojourn.models.policies import Choices, induce, require_model
-from sojourn.models.rationals import rational_rows
+from sojourn.models.policies import induce, require_model
 from sojourn.models.results import LabelledMatrix, LabelledVector, digits
-from sojourn.solvers.optimum import Problem, optimise
 from sojourn.solvers.solution import Solution
-from sojourn.solvers.verbs import discount_of, read_tol, solve
+from sojourn.solvers.verbs import solve_from
 
 _MOST_DISCOUNTS = 100_000
 _EUCLIDEAN_STATES = 4000
@@ -71,21 +69,10 @@ def sweep(model: Any, gamma: Any, tol: float | None = None, device: str = "auto"
     for factor in sorted(discounts):
         guess = _extrapolated(list(islice(reversed(solved.items()), 2)), factor)
         try:
-            solved[factor] = _solved(model.replace(gamma=discounts[factor]), guess, tol, device)
+            solved[factor] = solve_from(model.replace(gamma=discounts[factor]), guess, tol, device=device)
         except AccuracyError as error:
             raise AccuracyError(f"At gamma {factor!r}: {error}", error.error_bound) from None
     return Sweep(model, list(discounts), [solved[factor] for factor in discounts])
-
-
-def _solved(model: Model, guess: Floats | None, tol: float | None, device: str) -> Solution:
-    if guess is None:
-        return solve(model, tol, device=device)
-    exactly = partial(rational_rows, model.draft.rows)
-    answer = optimise(
-        Problem(model.rows, discount_of(model), model.states, model.sense, exactly, guess), read_tol(tol), device=device
-    )
-    answer.values[model.terminal_positions] = 0
-    return Solution(model, answer, "policy_iteration", Choices.certain(answer.policy))
 
 
 def _discounts(gamma: Any) -> dict[float, Number]:

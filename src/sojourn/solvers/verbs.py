@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from sojourn.backends.choice import check_device
 from sojourn.errors import ModelError
+from sojourn.kernels.arrays import Floats
 from sojourn.models.continuous import GridMDP
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.functions import InfiniteModel
@@ -82,10 +83,17 @@ def solve(
 
         _refuse_options(model, options, allowed="")
         return solve_frontier(model, read_tol(tol))
+    _refuse_options(require_model(model), options, allowed="method device exact")
+    return solve_from(model, None, tol, method, device, exact)
+
+
+def solve_from(
+    model: Model, guess: Floats | None, tol: Any, method: str = "auto", device: str = "auto", exact: bool = False
+) -> Solution:
+    """`solve` for a finite model, from a `guess` at its values. The bound does not rely on the guess."""
     gamma = discount_of(model)
-    _refuse_options(model, options, allowed="method device exact")
     problem = Problem(
-        model.rows, gamma, model.states, model.sense, lambda typed: rational_rows(model.draft.rows, typed)
+        model.rows, gamma, model.states, model.sense, lambda typed: rational_rows(model.draft.rows, typed), guess
     )
     return _solution(model, problem, None, tol, method, device, exact)
 
