@@ -39,6 +39,7 @@ from sojourn.solvers.bias import find_bias
 from sojourn.solvers.chain_gains import chain_gains
 from sojourn.solvers.gains import best_gains, middle
 from sojourn.solvers.optimum import OVERFLOW, rounded_answer
+from sojourn.solvers.plain_gain import plain_gain
 from sojourn.solvers.potential import Width, settle
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.verbs import read_tol
@@ -140,12 +141,16 @@ def solve_average(model: Model, tol: float | None = None, device: str = "auto", 
 def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> Answer:
     """Maximised gains whose bound meets the target: in floating point, or else in rational arithmetic."""
     rows = model.rows if model.sense == "max" else model.rows.negated()
-    graph, width = Graph(rows), Width(RELATIVE_TARGET / 2, tol and tol / 2)
-    cycles = end_components(graph)
 
     def wanted(answer: Answer) -> float:
         size = max(abs(answer.values).max() - answer.error_bound, abs(rows.r[answer.policy]).max())
         return tol or RELATIVE_TARGET * float(size)
+
+    plain = None if exact or rows.wobble else plain_gain(rows, floating.device)
+    if plain is not None and plain.error_bound <= wanted(plain):
+        return plain
+    graph, width = Graph(rows), Width(RELATIVE_TARGET / 2, tol and tol / 2)
+    cycles = end_components(graph)
 
     def in_fractions(rational: Rational) -> Answer:
         given = rational_rows(model.draft.rows, exact)
