@@ -60,3 +60,82 @@ def test_twins_that_are_meant_come_back(tmp_path, suffix):
     model = sj.MDP.from_transitions([("A", "x", "a", 1, 1), ("a", "X", "a", 1, 2)])
     sj.save(model, tmp_path / f"m{suffix}")
     assert contents(sj.load(tmp_path / f"m{suffix}")) == contents(model)
+
+
+WEATHER = [[0.5, 0.5], [0.1, 0.9]]
+
+
+@pytest.mark.parametrize(
+    ("text", "states"),
+    [
+        ('"","V1","V2"\n"1",0.5,0.5\n"2",0.1,0.9\n', [1, 2]),  # R, without names
+        ('"","X2","X1"\n"1",0.5,0.5\n"2",0.9,0.1\n', [1, 2]),
+        ('"","Class.1","no.show"\n"Class 1",0.5,0.5\n"no-show",0.1,0.9\n', ["Class 1", "no-show"]),
+        ('"","A","B"\n"1",0.5,0.5\n"2",0.1,0.9\n', ["A", "B"]),
+        ('"from"\t"to"\t"p"\n"1"\t"A"\t"A"\t.5\n"2"\t"A"\t"B"\t.5\n"3"\t"B"\t"A"\t.1\n"4"\t"B"\t"B"\t.9\n', ["A", "B"]),
+        (",A,B\n0,0.5,0.5\n1,0.1,0.9\n", ["A", "B"]),  # pandas, with its index
+        (",state,0,1\n0,1,.1,.9\n1,0,.5,.5\n", [0, 1]),
+        ("to,A,B\nfrom,,\nA,.5,.5\nB,.1,.9\n", ["A", "B"]),
+        ("from,A,B,All\nA,5,5,10\nB,1,9,10\nAll,6,14,20\n", ["A", "B"]),  # crosstab(margins=True)
+        ("from,A,B\nA,.5,.5\nB,.1,.9\nAll,.3,.7\n", ["A", "B"]),
+        ("from,A,All\nA,.5,.5\nAll,.1,.9\n", ["A", "All"]),
+        ("from,to,p\n0,0.0,.5\n0,1.0,.5\n1,0.0,.1\n1,1.0,.9\n", [0, 1]),
+        ("source,target,weight\nA,A,5\nA,B,5\nB,A,1\nB,B,9\n", ["A", "B"]),
+        (",A,B\nA,.5,.5\nB,.1,.9\n\nSource: our survey,,\nData as of May\n", ["A", "B"]),
+        ("from,to,p\nA,A,.5\nA,B,.5\nB,A,.1\nB,B,.9\n\nSource: our survey\n", ["A", "B"]),
+    ],
+)  # fmt: skip
+def test_tables_that_other_programs_write(load, text, states):
+    assert contents(load(text, ".txt", normalize=True))["states"] == list(map(repr, states))
+    assert load(text, normalize=True).P.toarray().tolist() == WEATHER
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",A,B\nA,.5,.5\nB,.1,.9\nreward,1,2\n", "line 4: 'reward' is a row"),
+        ("0,1,0\n1,0,0\n1,0,0\n", "a matrix without labels"),
+        ("0,0.5,0.5\n1,0,0\n0,1,0\n", "a matrix without labels"),
+        ("state,option,next,p,reward\nA,x,A,1,1\nA,y,A,1,5\n", "sum to 1 for each state and 'option'"),
+        ("state,next,p,Reward (EUR),Reward (USD)\nA,A,1,1,2\n", "Choose one with reward="),
+    ],
+)
+def test_rescaling_hides_no_misreading(load, text, message):
+    with pytest.raises(sj.ModelError, match=message):
+        load(text, normalize=True)
+
+
+def test_other_headers_for_rewards_and_settings(load):
+    assert load("state,next,p,Payoff\nA,A,1,3\n").r.tolist() == [3]
+    assert load("state,next,p,Immediate cost\nA,A,1,3\n").sense == "min"
+    assert load("state,next,p,Reward (EUR),Reward (USD)\nA,A,1,1,2\n", reward="Reward (USD)").r.tolist() == [2]
+    assert load("Unnamed: 0,state,action,next,p\n0,A,x,A,1\n1,A,y,A,1\n").actions == ["x", "y"]
+    assert load(",A,B,reward,gamma\nA,.5,.5,1,0.9\nB,.1,.9,2,\n").gamma == 0.9
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rewards:\n  A: 1,500\ntransitions: {A: {A: 1}}", "line 2: .*Expected 1500 or 1.5"),
+        ("discount: 0.9\ntransitions: {A: {A: 1}}", "Did you mean 'gamma'"),
+        ("gamma: 0,9\ntransitions: {A: {A: 1}}", "without commas"),
+        ("transitions: {A: {A: 0,5, B: 0,5}}", "without commas"),
+        ("transitions: {A: {A: 0,4, B: 0,6}}", "without commas"),
+        ("transitions: {A: {A:0.5, B:0.5}}", "a space after the colon"),
+    ],
+)
+def test_slips_in_typed_yaml(load, text, message):
+    with pytest.raises(sj.ModelError, match=message):
+        load(text, ".yaml")
+
+
+def test_yaml_numbers_with_underscores(load):
+    assert load("rewards: {A: 1_000}\ntransitions: {A: {A: 1}}", ".yaml").r.tolist() == [1000]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".sojourn"])
+def test_odd_spaces_and_long_whole_numbers_come_back(tmp_path, suffix):
+    states = ["a  b", "a b", "a   b", "c\u200b"]
+    model = sj.MRP([[1, 0, 0, 0]] * 4, [10**30 + 1, 0, 0, 0], states=states)
+    sj.save(model, tmp_path / f"m{suffix}")
+    assert contents(sj.load(tmp_path / f"m{suffix}")) == contents(model)

@@ -208,7 +208,7 @@ def test_choosing_the_reward_column(saved):
         (TABLE.replace("fix,NA,1,-5", ",NA,1,-5"), "line 5: action is empty"),
         (TABLE.replace("NA,run,NA", '"N\nA",run,NA').replace("-1500", "x"), "line 7: reward is 'x'"),
         (TABLE + "Total,,,4,895.75\n", "line 7: next_state is empty"),
-        (TABLE.replace("reward", "payoff"), "no reward column, but 'payoff' holds numbers.*reward='payoff'"),
+        (TABLE.replace("reward", "income"), "no reward column, but 'income' holds numbers.*reward='income'"),
         (TABLE.replace("probability", "chance"), "has no probability column"),
         (TABLE.replace("reward", "p"), "both mean probability"),
         ("state,next,p,done\na,a,1,True\n", "'done' may mean"),

@@ -85,7 +85,7 @@ def _read(source: Source, hints: Hints, decoded: bool) -> Sheet | None:
     top = header_position(head, hints.header)
     if top is None:
         raise ModelError(f"{source.name} is empty. Expected a header within its first {HEAD_ROWS} rows.")
-    header, below = _with_corner(head[top], head[top + 1 :]), head[top + 1 :]
+    header, below = _with_corner(head[top], head[top + 1 :], b'\n"1"' in source.start(_SHORT)), head[top + 1 :]
     _refuse_sprawl(text, len(header))
     types = _likely_types(header, below, hints, text.separator)
     first_line = text.line(top + 1)
@@ -131,10 +131,12 @@ def _separator(source: Source) -> str:
     return best if shares[best] > 0.5 or (shares[best] >= 0.25 and not shares[","]) else ","
 
 
-def _with_corner(header: Row, below: Sequence[Row]) -> Row:
-    """R writes a matrix with no cell above the row names."""
+def _with_corner(header: Row, below: Sequence[Row], quoted: bool) -> Row:
+    """R writes no cell above the row names, which are a matrix's states or the numbers of the rows."""
     rows = [row for row in below if row]
-    shifted = rows and all(len(row) == len(header) + 1 and row[-1] and row[0] in header for row in rows)
+    names = [row[0] for row in rows]
+    named = set(names) <= set(header) or (quoted and names == [str(at + 1) for at in range(len(rows))])
+    shifted = rows and named and all(len(row) == len(header) + 1 and row[-1] for row in rows)
     return ["", *header] if shifted else header
 
 

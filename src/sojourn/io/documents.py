@@ -16,7 +16,7 @@ from sojourn.errors import ModelError
 from sojourn.io.atomic import write_text
 from sojourn.io.document_writing import document_text
 from sojourn.io.settings import build, refuse_reward_choice
-from sojourn.io.spelling import compact_labels, implied_labels, label_text, spelled_number, tidy
+from sojourn.io.spelling import compact_labels, implied_labels, label_text, number_text, spelled_number, tidy
 from sojourn.io.stored_labels import restored_label
 from sojourn.io.text import file_name, read_text
 from sojourn.io.trees import Plain, Route, line_of, parse_json, parse_yaml
@@ -106,16 +106,30 @@ def _mapping(value: Any, route: Route, expected: str) -> dict[str, Any]:
 
 
 def _number(value: Any, route: Route) -> Number:
-    number = spelled_number(value) if isinstance(value, str) else None
+    text = value if isinstance(value, str) else ""
+    number = spelled_number(re.sub(r"(?<=\d)_(?=\d)", "", text) if "_" in text else text)  # as in 1_000
     if number is None:
-        raise _wrong(value, route, "a number, such as 0.25, 25% or 1/4")
+        raise _wrong(value, route, "a number, such as 0.25, 25% or 1/4" + _number_hint(value, route))
+    if "," in value and (other := spelled_number(value, ",")) is not None:
+        raise _wrong(value, route, f"{number_text(number)} or {number_text(other)}, whichever is meant, with no comma")
     return number
+
+
+def _number_hint(value: Any, route: Route) -> str:
+    """What the YAML parser made of the usual slips."""
+    key = str(route[-1])
+    if _is_empty(value) and ":" in key:
+        return ". Put a space after the colon"
+    if (_is_empty(value) and key.isdecimal()) or (isinstance(value, str) and spelled_number(value, ",") is not None):
+        return ". Write numbers without commas"
+    return ""
 
 
 def _refuse_strangers(table: dict[str, Any], known: Collection[str], route: Route) -> None:
     for key in table:
         if key not in known:
-            close = difflib.get_close_matches(key[:50].casefold(), known, n=1)
+            meant = "gamma" if re.fullmatch(r"discount.?(factor)?", key.casefold()) else key[:50].casefold()
+            close = difflib.get_close_matches(meant, known, n=1)  # a discount of 0.9 is no discount_rate of 0.9
             hint = f"Did you mean {close[0]!r}?" if close else f"Expected {', '.join(known)}."
             raise _Misplaced((*route, key), f"the key {key!r:.60} is unknown. {hint}")
 

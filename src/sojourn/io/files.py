@@ -91,6 +91,8 @@ def _require_path(path: Any, call: str) -> None:
 def _module(path: PathLike, verb: str) -> Any:
     known = [suffix for suffix, name in FORMATS.items() if verb == "write" or name != "diagrams"]
     suffix = Path(path).suffix.lower()
+    if verb == "read" and suffix in (".txt", ".xlsm"):  # Excel's "Unicode Text", and a workbook with macros
+        suffix = ".csv"
     if suffix not in known:
         raise ModelError(f"Cannot {verb} {path} as a model. Its name must end in one of {', '.join(known)}.")
     return importlib.import_module(f"sojourn.io.{FORMATS[suffix]}")

@@ -12,12 +12,14 @@ import polars as pl
 from sojourn.errors import ModelError
 from sojourn.io.cells import first, refusal
 from sojourn.io.spelling import spelled_number
-from sojourn.io.table_columns import Found, encode, reward_column, role_of
+from sojourn.io.table_columns import Found, encode, is_row_counter, reward_column, role_of, single_settings
 from sojourn.io.tables import Table
-from sojourn.kernels.arrays import Array
+from sojourn.kernels.arrays import Array, Ints
 from sojourn.models.transitions import Transitions
 
-_TOTAL = re.compile(r"(row |grand )?(totals?|sums?)", re.IGNORECASE)
+_TOTAL = re.compile(r"(row |col(umn)? |grand )?(totals?|sums?)|all", re.IGNORECASE)
+_SETTINGS = ("gamma", "sense", "reward_sd")
+_EXTRAS = ("reward", "cost", *_SETTINGS)
 
 
 def read_matrix(table: Table, reward: str | None) -> Found | None:
@@ -26,6 +28,7 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
     rest = [name for name in table.headers if name != corner]
     if corner is not None:
         rows = table.frame[corner].cast(pl.String)
+        _refuse_bare_numbers(table, corner)
     elif (unlabelled := _unlabelled_rows(table, reward)) is not None:
         rows = unlabelled
     else:
@@ -36,17 +39,18 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
     others = [name for name in rest if name not in targets]
     paid, settings = reward_column(table, [name for name in others if name != "R" or reward], reward)  # as in SIR
     action = next((name for name in others if role_of(name) == "action" and len(name) > 1), None)
-    targets |= {name: table.headers[name] for name in others if name not in (paid, action) and _is_state(table, name)}
+    once = {role: name for name in others if (role := role_of(name)) in _SETTINGS}
+    others = [name for name in others if name not in (paid, action, *once.values())]
+    targets |= {name: table.headers[name] for name in others if _is_state(table, name)}
     for label, count in Counter(targets.values()).items():
         if count > 1:
             raise ModelError(f"{table.name}: {count} columns are headed {label!r}. Give each state one column.")
     if not targets:
         return None
     columns = dict(zip(targets, table.matrix(list(targets)).T, strict=True))
-    for name in [name for name in targets if _TOTAL.fullmatch(name) and _is_total(name, columns)]:
+    for name in [name for name in targets if _TOTAL.fullmatch(name) and _is_total(name, columns, rows)]:
         del targets[name], columns[name]
-    named = set(targets.values())
-    kept = np.flatnonzero([label in named or not _TOTAL.fullmatch(label) for label in rows])
+    kept = _state_rows(table, rows, set(targets.values()), corner)
     if not targets or not len(kept):
         return None
     keys = pl.DataFrame({"state": rows} | ({} if action is None else {"action": table.frame[action]}))[kept]
@@ -71,22 +75,56 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
     def row_of(position: int) -> int:
         return int(kept[state == position][0]) if position in state else -1
 
-    return Found(transitions, settings, row_of, lists_states=len(successor) == len(states))
+    return Found(
+        transitions, settings | single_settings(table, once), row_of, lists_states=len(successor) == len(states)
+    )
+
+
+def _state_rows(table: Table, rows: pl.Series, named: set[str], corner: str | None) -> Ints:
+    """The rows of states. Of those that no column is named after, totals and rows of only a caption are not."""
+    kept = np.ones(len(rows), dtype=bool)
+    for at in np.flatnonzero(~rows.is_in(list(named)).to_numpy()).tolist():
+        bare = all(cell is None for name, cell in table.frame.row(at, named=True).items() if name != corner)
+        kept[at] = not (bare or _TOTAL.fullmatch(rows[at]))
+        if kept[at] and len(rows[at]) > 1 and role_of(rows[at]) in ("reward", "cost"):
+            raise ModelError(f"{table.place(at)}: {rows[at]!r} is a row. Give it as a column, with a cell per state.")
+    return np.flatnonzero(kept)
 
 
 def _label_column(table: Table) -> str | None:
     """The column whose cells are the headers of the others. It is the first, unless the columns were reversed."""
     names = list(table.headers)
-    headers = {header.casefold() for header in table.headers.values()}
-    for name in dict.fromkeys([*names[:2], names[-1]]):
+    headers = {_plain_name(header) for header in table.headers.values()}
+    indexed = len(names) > 1 and is_row_counter(table, names[0]) and role_of(names[1]) == "state"
+    for name in dict.fromkeys([*names[indexed:2], names[-1]]):
         cells = table.frame[name]
         if cells.dtype != pl.String and not cells.dtype.is_integer():
             continue
-        labels = {label.casefold() for label in cells.cast(pl.String).drop_nulls().unique()}
-        own = table.headers[name].casefold()
+        labels = {_plain_name(label) for label in cells.cast(pl.String).drop_nulls().unique()}
+        own = _plain_name(table.headers[name])
         if 2 * len(labels & headers) > len(labels) and not (own in labels and _is_square(table)):
             return name
     return None
+
+
+def _plain_name(label: str) -> str:
+    """What is left of a label in any case, or once R has made it a column name: X1 or V1 for 1, a.b for "a b"."""
+    return re.sub(r"^[xv](?=\d)", "", re.sub(r"\W", ".", label.casefold()))
+
+
+def _refuse_bare_numbers(table: Table, corner: str) -> None:
+    """In a square of numbers, the first row and column are not labels, even if they happen to agree."""
+    headers = list(table.headers.values())
+    if len(headers) == table.frame.height + 1 and all(spelled_number(header) is not None for header in headers):
+        cells = table.frame[corner].cast(pl.String)
+        if sorted(cells.fill_null("")) != sorted(headers[1:]) or cells.is_duplicated().any():
+            raise _no_labels(table)
+
+
+def _no_labels(table: Table) -> ModelError:
+    return ModelError(
+        f"{table.name} holds a matrix without labels. Add a first row that names the states, one per column."
+    )
 
 
 def _is_square(table: Table) -> bool:
@@ -95,27 +133,26 @@ def _is_square(table: Table) -> bool:
 
 def _unlabelled_rows(table: Table, reward: str | None) -> pl.Series | None:
     """A header of states above as many rows of numbers gives the rows their names, in order."""
-    names = [
-        name for name in table.headers if name != reward and (role_of(name) not in ("reward", "cost") or len(name) == 1)
-    ]
+    names = [name for name in table.headers if name != reward and (len(name) == 1 or role_of(name) not in _EXTRAS)]
+    if names and is_row_counter(table, names[0]):
+        del names[0]
     numbers = [spelled_number(table.headers[name]) for name in names]
     if all(number is not None for number in numbers) and len(names) == table.frame.height + 1:
-        raise ModelError(
-            f"{table.name} holds a matrix without labels. Add a first row that names the states, one per column."
-        )
+        raise _no_labels(table)
     if len(names) != table.frame.height or not all(_holds_numbers(table, name) for name in names):
         return None
     return pl.Series("state", [table.headers[name] for name in names])
 
 
 def _match(table: Table, names: list[str], labels: list[str]) -> dict[str, str]:
-    """The row label that each column stands for: the same text, or the only one that differs just in case."""
+    """The row label that each column stands for: the same text, or the only one with the same plain name."""
     exact = set(labels)
     taken = exact.intersection(table.headers[name] for name in names)
-    folded = Counter(label.casefold() for label in labels)
-    loose = {label.casefold(): label for label in labels if folded[label.casefold()] == 1 and label not in taken}
+    plain = {label: _plain_name(label) for label in labels}
+    shared = Counter(plain.values())
+    loose = {key: label for label, key in plain.items() if shared[key] == 1 and label not in taken}
     found = {
-        name: header if (header := table.headers[name]) in exact else loose.get(header.casefold()) for name in names
+        name: header if (header := table.headers[name]) in exact else loose.get(_plain_name(header)) for name in names
     }
     return {name: label for name, label in found.items() if label is not None}
 
@@ -130,9 +167,16 @@ def _holds_numbers(table: Table, name: str) -> bool:
 def _is_state(table: Table, name: str) -> bool:
     """A column that no row is named after is a state without a row, unless it holds remarks or other rewards."""
     other_rewards = role_of(name) in ("reward", "cost") and len(name) > 1
-    return bool(table.headers[name]) and not other_rewards and _holds_numbers(table, name)
+    return (
+        bool(table.headers[name])
+        and not other_rewards
+        and not is_row_counter(table, name)
+        and _holds_numbers(table, name)
+    )
 
 
-def _is_total(name: str, columns: dict[str, Array]) -> bool:
+def _is_total(name: str, columns: dict[str, Array], rows: pl.Series) -> bool:
+    """Whether a column is the sum of the others, and not a state that draws half of every row."""
     rest = sum(cells.astype(float) for other, cells in columns.items() if other != name)
-    return bool(np.allclose(columns[name].astype(float), rest, rtol=0.01))
+    cells = columns[name].astype(float)
+    return bool(np.allclose(cells, rest, rtol=0.01) and not (name in rows and np.allclose(cells, 0.5)))

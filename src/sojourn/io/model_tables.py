@@ -18,7 +18,7 @@ from sojourn.io.matrix_tables import read_matrix
 from sojourn.io.settings import build
 from sojourn.io.spelling import compact_labels, tidy
 from sojourn.io.stored_labels import restored_label
-from sojourn.io.table_columns import Found, encode, reward_column, role_of
+from sojourn.io.table_columns import Found, encode, is_row_counter, reward_column, role_of, single_settings
 from sojourn.io.table_writing import transition_frame
 from sojourn.io.tables import Table, open_table, write_table
 from sojourn.io.twins import minding_twins
@@ -29,6 +29,7 @@ from sojourn.models.transitions import Transitions
 from sojourn.models.validation import InvalidModel
 
 _NEEDED = ("state", "next_state", "probability")
+_WEIGHTS = ("weight", "count", "freq", "frequency")  # stand in for a missing probability column
 _FLAGS = {"true": True, "1": True, "yes": True, "x": True, "false": False, "0": False, "no": False}
 
 
@@ -40,6 +41,7 @@ def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
         return role_of(name) in ("state", "action", "next_state")
 
     table = open_table(path, _is_header, numeric, labels, matrix=True)
+    table.drop_footnotes()
     if table.frame.height == 0:
         raise ModelError(f"{table.name} has a header but no rows. Expected a row per transition, or a matrix.")
     for name, kind in table.frame.schema.items():
@@ -78,8 +80,11 @@ def _columns(table: Table) -> dict[str, str]:
     columns: dict[str, str] = {}
     for name, header in table.headers.items():
         role = role_of(header)
-        if role is not None and columns.setdefault(role, name) != name:
+        if role is not None and role not in ("reward", "cost") and columns.setdefault(role, name) != name:
             raise ModelError(f"{table.name}: the columns {columns[role]!r} and {name!r} both mean {role}. Keep one.")
+    for name in table.headers:
+        if name.casefold() in _WEIGHTS:
+            columns.setdefault("probability", name)
     for role in _NEEDED:
         if role not in columns:
             raise ModelError(
@@ -93,8 +98,10 @@ def _columns(table: Table) -> dict[str, str]:
 def _read_transitions(table: Table, reward: str | None, ends_given: bool) -> Found:
     columns, frame = _columns(table), table.frame
     paid, settings = reward_column(table, list(table.headers), reward)
+    known = {paid, *columns.values()}
+    unknown = [name for name, header in table.headers.items() if name not in known and _is_unknown(header)]
     if paid is None:
-        _refuse_unnamed_rewards(table, columns)
+        _refuse_unnamed_rewards(table, columns, unknown)
     if "ends" in columns and not ends_given and _flags(table, columns["ends"]).any():
         raise ModelError(
             f"{table.name}: the column {columns['ends']!r} may mean that the state is terminal, or that the next one "
@@ -126,12 +133,18 @@ def _read_transitions(table: Table, reward: str | None, ends_given: bool) -> Fou
             actions, positions = _typed(table, columns["action_json"], actions, action, np.asarray(rows))
             action = positions[action]
         transitions = replace(transitions, actions=actions, action=action)
+    elif columns["probability"].casefold() not in _WEIGHTS:
+        _refuse_unnamed_actions(table, [name for name in unknown if not is_row_counter(table, name)], state, p)
 
     def row_of(position: int) -> int:
         return int(np.argmax(state == position if (state == position).any() else successor == position))
 
     settings |= _settings(table, columns, state, len(states))
     return Found(transitions, settings, row_of, "state_json" in columns, "action_json" in columns)
+
+
+def _is_unknown(header: str) -> bool:
+    return bool(header) and role_of(header) is None and not header.startswith("set:")
 
 
 def _idle_rows(table: Table, columns: dict[str, str], p: Any, rewards: Any) -> Mask | None:
@@ -153,10 +166,24 @@ def _idle_rows(table: Table, columns: dict[str, str], p: Any, rewards: Any) -> M
     return idle
 
 
-def _refuse_unnamed_rewards(table: Table, columns: dict[str, str]) -> None:
+def _refuse_unnamed_actions(table: Table, unknown: list[str], state: Ints, p: Any) -> None:
+    """A column that splits each state's rows into whole distributions holds actions, which rescaling would average."""
+    for name in unknown:
+        if table.frame[name].dtype.is_nested() or p.sum() < 1.5 + state.max():
+            continue
+        rows = pl.DataFrame({"state": state, "part": table.frame[name], "p": p.astype(float)}).filter(pl.col("p") > 0)
+        parts = rows.group_by("state", "part").agg(pl.col("p").sum())
+        if parts["state"].is_duplicated().any() and ((parts["p"] - 1).abs() < 0.02).all():
+            raise ModelError(
+                f"{table.name} has no action column, but the probabilities sum to 1 for each state and {name!r}. "
+                "If that column holds the actions, call it action; if not, keep the rows of one of its values."
+            )
+
+
+def _refuse_unnamed_rewards(table: Table, columns: dict[str, str], unknown: list[str]) -> None:
     """Decisions without rewards, beside a column of numbers, are more likely a header that was not understood."""
-    for name, header in table.headers.items() if "action" in columns else ():
-        if header and role_of(header) is None and not header.startswith("set:"):
+    for name in unknown if "action" in columns else ():
+        if not is_row_counter(table, name):
             try:
                 table.numbers(name)
             except ModelError:
@@ -181,14 +208,7 @@ def _settings(table: Table, columns: dict[str, str], state: Ints, n: int) -> dic
     def flagged(column: str) -> Mask:
         return np.bincount(state[_flags(table, column)], minlength=n) > 0
 
-    settings: dict[str, Any] = {}
-    for role in {"gamma", "sense", "reward_sd"} & columns.keys():
-        cells = table.frame[columns[role]]
-        if cells.null_count() < len(cells):
-            row = first(cells.is_not_null())
-            if (other := cells != cells[row]).any():
-                raise refusal(cells, first(other), table.place, f"Expected {cells[row]}: a model has one {role}.")
-            settings[role] = str(cells[row]).casefold() if role == "sense" else table.number(cells.name, row)
+    settings = single_settings(table, columns)
     if "state_is_terminal" in columns:
         settings["terminal"] = flagged(columns["state_is_terminal"])
     if "start_weight" in columns and (given := table.frame[columns["start_weight"]].is_not_null().to_numpy()).any():

@@ -79,7 +79,9 @@ def number_text(number: Number) -> str:
     >>> number_text(2.0), number_text(Fraction(1, 3)), number_text(1e-7)
     ('2', '1/3', '1e-07')
     """
-    return str(number) if isinstance(number, Fraction) else repr(float(number)).removesuffix(".0")
+    if not isinstance(number, Fraction):
+        return repr(float(number)).removesuffix(".0")
+    return str(number) if abs(number) < 2**53 else f"{number.numerator}/{number.denominator}"
 
 
 def tidy(text: str) -> str:

@@ -28,6 +28,8 @@ _OTHER_ROLES = {
     "gamma": "gamma", "sense": "sense", "rewardsd": "reward_sd", "stateisterminal": "state_is_terminal",
     "startweight": "start_weight", "statejson": "state_json", "actionjson": "action_json",
 }  # fmt: skip
+_QUALIFIED = "(immediate|expected|mean|step|transition)?"
+_LOOSE_REWARD = re.compile(f"{_QUALIFIED}(reward|cost|payoff)s?")  # if no column is plainly the reward
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +58,32 @@ def role_of(header: str) -> str | None:
     return column_named(_bare(header)) or _OTHER_ROLES.get(_bare(header))
 
 
+def is_row_counter(table: Table, name: str) -> bool:
+    """Whether a column just numbers the rows, as pandas and R do, under no header or one that they make up."""
+    if not re.fullmatch(r"|unnamed: 0|index|__index_level_0__|\.\.\.1|#|row|id", table.headers[name].casefold()):
+        return False
+    numbers = table.frame[name].cast(pl.String).cast(pl.Int64, strict=False)
+    return not numbers.has_nulls() and numbers[0] in (0, 1) and bool((numbers.diff() == 1).all())
+
+
+def single_settings(table: Table, columns: dict[str, str]) -> dict[str, Any]:
+    """The settings whose column has one value, in any row. `columns` has the name for each role."""
+    settings: dict[str, Any] = {}
+    for role in {"gamma", "sense", "reward_sd"} & columns.keys():
+        cells = table.frame[columns[role]]
+        if cells.null_count() < len(cells):
+            row = first(cells.is_not_null())
+            if (other := cells != cells[row]).any():
+                raise refusal(cells, first(other), table.place, f"Expected {cells[row]}: a model has one {role}.")
+            settings[role] = str(cells[row]).casefold() if role == "sense" else table.number(cells.name, row)
+    return settings
+
+
 def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[str | None, dict[str, Any]]:
     """Which of the columns `names` has the rewards, and the sense that its header implies."""
     if chosen is None:
         matches = [name for name in names if role_of(name) == "reward"] or [n for n in names if role_of(n) == "cost"]
+        matches = matches or [name for name in names if _LOOSE_REWARD.fullmatch(_bare(name))]
     else:
         matches = [chosen] if chosen in names else [name for name in names if _bare(name) == _bare(str(chosen))]
         if not matches:
@@ -68,7 +92,7 @@ def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[s
         raise ModelError(f"{table.name} has the columns {listing(matches, len(matches))}. Choose one with reward=.")
     if not matches:
         return None, {}
-    return matches[0], {"sense": "min"} if role_of(matches[0]) == "cost" else {}
+    return matches[0], {"sense": "min"} if re.fullmatch(f"{_QUALIFIED}costs?", _bare(matches[0])) else {}
 
 
 def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, list[Ints]]:
@@ -77,6 +101,7 @@ def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, l
         if cells.has_nulls() or (cells.dtype.is_float() and cells.is_nan().any()):
             blank = cells.fill_nan(None).is_null() if cells.dtype.is_float() else cells.is_null()
             raise refusal(cells, first(blank), place, f"Expected the {noun}. Fill it in, or remove the row.")
+    columns = _whole(columns)
     if len(columns[0]) and (numbered := _numbered(columns, noun)):
         return numbered
     distinct, codes = pl.Series("label", [], dtype=pl.String), []
@@ -86,6 +111,21 @@ def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, l
     labels, positions = implied_labels(distinct.to_list(), noun)
     moved = (positions[1:] < positions[:-1]).any()
     return labels, [positions[each] for each in codes] if moved else codes
+
+
+def _whole(columns: list[pl.Series]) -> list[pl.Series]:
+    """pandas writes whole numbers as 1.0 once a column has held a gap. Beside a column with 1, they mean the same."""
+
+    def like(cells: pl.Series, pattern: str) -> bool:
+        if cells.dtype != pl.String:
+            return cells.dtype.is_integer() and pattern == plain
+        return bool(cells.head(1).str.contains(pattern).all() and cells.str.contains(pattern).all())
+
+    plain, pointed = r"^(0|-?[1-9]\d*)$", r"^(0|-?[1-9]\d*)\.0$"
+    for at in range(2) if len(columns) == 2 else ():
+        if like(columns[at], pointed) and like(columns[1 - at], plain):
+            return [cells.str.strip_suffix(".0") if cells is columns[at] else cells for cells in columns]
+    return columns
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

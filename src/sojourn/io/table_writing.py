@@ -82,6 +82,7 @@ def _label_cells(labels: Labels, firsts: Ints, size: int) -> tuple[pl.Series, di
     if same_labels(implied, labels) and not twins(labels):
         return cells, {}
     stored = pl.Series([json.dumps(pair) for pair in enumerate(stored_labels(labels, _FORM))])
+    stored = stored.str.replace_all("  ", r"\u0020\u0020", literal=True)  # or reading would tidy them away
     return cells, {f"{labels.noun}_json": _sparse_cells(stored, firsts, size)}
 
 
@@ -103,6 +104,6 @@ def _setting_cells(model: Model, heads: Ints, size: int) -> dict[str, pl.Series]
         cells["start_weight"] = _sparse_cells(pl.Series(model.start[where]), heads[where], size)
     for name, members in model.set_positions.items():
         if not isinstance(name, str) or tidy(name) != name:
-            raise loss(_FORM, ["sets"], f"The name {name!r} must be text without spaces around it.", "Rename it")
+            raise loss(_FORM, ["sets"], f"The name {name!r} must be text without stray spaces.", "Rename it")
         cells[f"set:{name}"] = flags(members)
     return cells

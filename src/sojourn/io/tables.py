@@ -50,6 +50,19 @@ class Table:
             return self.name
         return f"{self.name}, {self._place(int(row) if self._rows is None else self._rows[int(row)])}"
 
+    def drop_footnotes(self) -> None:
+        """Leave out the last rows if each has one cell of text, and an empty row parts them from the table."""
+        if self._rows is None or self.frame.width < 2:
+            return
+        gaps = np.flatnonzero(np.diff(self._rows.tail(HEAD_ROWS).to_numpy()) > 1)
+        tail = self.frame.tail(HEAD_ROWS)
+        lone = (tail.select(pl.sum_horizontal(pl.all().is_not_null())).to_series() == 1).to_numpy()
+        texts = tail.to_series().cast(pl.String).str.contains(r"[ :]").fill_null(False).to_numpy()
+        for gap in gaps:
+            if (lone & texts)[gap + 1 :].all():
+                self.frame = self.frame.head(self.frame.height - (tail.height - int(gap) - 1))
+                return
+
     def numbers(self, column: str, blank: float | None = None, exact: bool = False) -> Array:
         """See `cells.to_numbers`."""
         return to_numbers(self.frame[column], self.place, blank=blank, exact=exact, mark=lambda: self._mark)

@@ -105,7 +105,8 @@ class _Builder:
             if not isinstance(key, str):
                 raise self.refusal(event, "a key is a list or a mapping. Expected text; write a tuple as (0, 1).")
             if key in own:
-                raise self.refusal(event, f"the key {key!r} is repeated. Give each once.")
+                hint = " Write numbers without commas." if key.isdecimal() and value == "" else ""
+                raise self.refusal(event, f"the key {key!r} is repeated. Give each once.{hint}")
             if key != "<<" or not isinstance(key, Plain):
                 own[key] = value
                 continue
