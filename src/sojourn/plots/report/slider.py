@@ -10,6 +10,7 @@ from sojourn.analysis.discount import Sweep, effective_horizon
 from sojourn.errors import SojournError
 from sojourn.estimation.findings import counted
 from sojourn.kernels.arrays import Floats, Ints, Mask
+from sojourn.models.finite import Model
 from sojourn.models.results import bound_text
 from sojourn.plots.figures import plot
 from sojourn.plots.report.blocks import Block, Figure, Paragraph, Slider, Stop
@@ -23,14 +24,19 @@ _FINE_TRANSITIONS = 200_000
 _OPENS_AT = 0.9  # for a model without a gamma
 
 
+def stops(model: Model) -> list[float]:
+    """The model's own discount among many others; among a few, if solving is costly."""
+    own = _OPENS_AT if model.gamma is None else model.gamma
+    if model.rows.n_entries > _FINE_TRANSITIONS:
+        return sorted(map(float, {*_COARSE, own}))
+    return sorted(map(float, {*_FINE, own, *[1] * (len(model.terminal_positions) > 0)}))
+
+
 def discount(subject: Subject) -> Iterator[Block]:
     model, own = subject.model, subject.solution
     if not subject.pays:
         return
-    fine = model.rows.n_entries <= _FINE_TRANSITIONS
-    opening = _OPENS_AT if model.gamma is None else model.gamma
-    undiscounted = [1] * (fine and len(model.terminal_positions) > 0)
-    gammas = sorted(map(float, {*(_FINE if fine else _COARSE), *undiscounted, opening}))
+    gammas, opening = stops(model), _OPENS_AT if model.gamma is None else model.gamma
     outcomes = {gamma: _solved(subject, gamma) for gamma in gammas}
     solutions = {gamma: each for gamma, each in outcomes.items() if isinstance(each, Solution)}
     if not solutions:
@@ -46,10 +52,12 @@ def discount(subject: Subject) -> Iterator[Block]:
     if subject.fit is not None:
         text += " The bounds here leave out the log's sampling error."
     yield Paragraph(text)
-    stops = [_stop(subject, gamma, outcome, listed) for gamma, outcome in outcomes.items()]
-    yield Slider(subject.states(listed), stops, gammas.index(opening), subject.value.capitalize(), subject.decides)
+    positions = [_stop(subject, gamma, outcome, listed) for gamma, outcome in outcomes.items()]
+    yield Slider(subject.states(listed), positions, gammas.index(opening), subject.value.capitalize(), subject.decides)
     if model.n_states <= LISTED_STATES and len(solutions) > len(gammas) // 2:
-        last = 1 if undiscounted else max(0.95, opening)  # endless values near 1 would flatten the rest of the curves
+        last = (
+            1 if gammas[-1] == 1 else max(0.95, opening)
+        )  # endless values near 1 would flatten the rest of the curves
         drawn = {gamma: each for gamma, each in solutions.items() if gamma <= last}
         yield Figure(plot(Sweep(model, list(drawn), list(drawn.values()))), "Values against gamma")
 

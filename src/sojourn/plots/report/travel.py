@@ -17,10 +17,13 @@ from sojourn.plots.report.blocks import Block, Facts, Figure, Paragraph
 from sojourn.plots.report.overview import shape
 from sojourn.plots.report.subject import Subject, number, percent
 from sojourn.plots.text import capital
-from sojourn.sampling import endings
+from sojourn.sampling import endings, walks
 from sojourn.sampling.monte_carlo import monte_carlo
+from sojourn.sampling.outcomes import Outcomes
+from sojourn.sampling.streams import Streams
 
 _MAPPED_STATES = 30
+_TIMED_STATES = 2000  # beyond this, the wait for the long run can cost far more than the values did
 _EPISODES, _FEWEST_EPISODES, _SAMPLED_STEPS = 2000, 100, 20_000_000
 _HORIZONS = 25  # effective horizons, after which a sampled episode is cut off
 
@@ -51,7 +54,7 @@ def returns(subject: Subject) -> Iterator[Block]:
     episodes = min(_EPISODES, int(_SAMPLED_STEPS / max(length, 1)))
     if episodes < _FEWEST_EPISODES:
         remedy = "Use monte_carlo to sample them anyway, or return_variance for their exact variance."
-        yield Paragraph(f"Episodes take about {length:,.0f} steps, too many to sample here. {remedy}", "refusal")
+        yield Paragraph(f"Episodes are too long to sample here. {remedy}", "refusal")
         return
     sample = monte_carlo(subject.chain, subject.start, episodes, seed=subject.seed)
     if np.ptp(sample.returns) <= sample.bias_bound:
@@ -70,14 +73,16 @@ def returns(subject: Subject) -> Iterator[Block]:
 
 
 def _episode_length(subject: Subject) -> float:
-    """Roughly how many steps a sampled episode takes: until it is cut off, or until nothing more can be earned."""
+    """Roughly how many steps a sampled episode takes. A few trial walks tell, where a solve could take minutes."""
     chain, gamma = subject.chain, subject.model.gamma or 0.0
     cut = math.inf if gamma == 1 else _HORIZONS / (1 - gamma)
     if cut * _EPISODES <= _SAMPLED_STEPS:
         return cut
-    noisy = chain.reward_sd and gamma < 1
-    ends, begins = endings.terminal(chain) if noisy else endings.spent(Graph(chain.rows)), subject.start > 0
-    return min(cut, float(subject.start[begins] @ hitting(chain, ends).steps.values[begins])) if ends.any() else cut
+    ends = endings.terminal(chain) if chain.reward_sd and gamma < 1 else endings.spent(Graph(chain.rows))
+    keys, longest = Streams(subject.seed).keys(_FEWEST_EPISODES), min(cut, _SAMPLED_STEPS / _FEWEST_EPISODES)
+    first, _ = walks.first_states(chain, subject.start, keys)
+    trial = walks.measure(Outcomes.of_rows(chain.rows), keys, first, ends, int(longest))
+    return float(np.where(ends[trial.last], trial.lengths, cut).mean())
 
 
 def long_run(subject: Subject) -> Iterator[Block]:
@@ -106,7 +111,7 @@ def long_run(subject: Subject) -> Iterator[Block]:
 
 def _settling(subject: Subject, absorbed: bool) -> Iterator[str]:
     settled, begins = subject.structure.is_recurrent, subject.start > 0
-    if not settled[begins].all():
+    if not settled[begins].all() and subject.model.n_states <= _TIMED_STATES:
         steps = hitting(subject.chain, settled).steps
         mean = number(float(subject.start[begins] @ steps.values[begins]), steps.error_bound, 4)
         goal = "come to rest" if absorbed else "reach the states that it keeps returning to"
