@@ -351,3 +351,18 @@ def test_dates_as_people_spell_them(texts):
 def test_doubtful_dates_are_refused(texts, message):
     with pytest.raises(sj.ModelError, match=f"Row 1: day is '{texts[1]}'. {message}"):
         to_times(pl.Series("day", texts))
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    rows = [["Fleet"], ["state", "action", "next", "p", "reward"], ["a", "x", "a", 0.5, 10], [None, None, "b", 0.5]]
+    book = openpyxl.load_workbook(workbook(tmp_path / "m.xlsx", [*rows, ["b", "x", "a", 1, 2]]))
+    for cells in ("A1:E1", "A3:A4", "B3:B4", "E3:E4", "A5:A6", "D5:D6"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "m.xlsx")
+    model = sj.load(tmp_path / "m.xlsx")
+    assert (model.P.toarray().tolist(), model.r.tolist()) == ([[0.5, 0.5], [1, 0]], [10, 2])
+
+
+def test_a_matrix_is_found_behind_a_cover_sheet(tmp_path):
+    cover, matrix = [["Author", "me"], ["Date", "today"]], [[None, "a", "b"], ["a", 0, 1], ["b", 1, 0]]
+    assert sj.load(workbook(tmp_path / "m.xlsx", cover, matrix)).states == ["a", "b"]

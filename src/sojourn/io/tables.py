@@ -143,7 +143,7 @@ def open_table(
     if opening.startswith(b"PK\x03\x04") or suffix == ".xlsx":
         from sojourn.io.workbooks import read_workbook
 
-        return Table(name, read_workbook(source.start(source.size), name, recognise))
+        return Table(name, read_workbook(source.start(source.size), name, recognise, matrix))
     if opening.startswith(b"PAR1\x15") or suffix == ".parquet":
         return Table(name, _read_parquet(source))
     return Table(name, read_delimited(source, Hints(recognise, numeric or _never, labels or _never, matrix)))

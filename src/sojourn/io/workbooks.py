@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import io
 import math
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -15,9 +16,10 @@ import openpyxl
 import polars as pl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.utils import column_index_from_string
 
 from sojourn.errors import ModelError
-from sojourn.io.headers import HEAD_ROWS, Recogniser, header_position
+from sojourn.io.headers import HEAD_ROWS, Recogniser, header_position, heads_matrix
 from sojourn.io.sheets import Sheet, frame_of
 from sojourn.io.spelling import number_text
 
@@ -26,13 +28,15 @@ MOST_UNPACKED_BYTES = 2**30
 MOST_CELLS = 20_000_000
 _MOST_SHRINKAGE = 200  # real workbooks unpack to some 10 to 30 times their size
 
+Merge = tuple[int, int, int]  # a column, and the start and stop of its rows
 
-def read_workbook(data: bytes, name: str, recognise: Recogniser | None) -> Sheet:
-    """The first sheet with a header that `recognise` accepts, or else the first that looks like a table."""
+
+def read_workbook(data: bytes, name: str, recognise: Recogniser | None, matrix: bool) -> Sheet:
+    """The first sheet with a header that `recognise` accepts or a wanted `matrix`, or else with any table."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that do not matter here
-            title, rows, several = _chosen_rows(data, name, recognise)
+            title, rows, merges, several = _chosen_rows(data, name, recognise, matrix)
     except (ModelError, MemoryError):
         raise
     except Exception as error:  # a damaged workbook fails in many ways inside openpyxl
@@ -43,25 +47,47 @@ def read_workbook(data: bytes, name: str, recognise: Recogniser | None) -> Sheet
     header = rows[top] + [""] * (max(map(len, rows)) - len(rows[top]))
     if len(header) * len(rows) > MOST_CELLS:
         raise _too_many_cells(name)
+    _fill_down(rows, [merge for merge in merges if merge[1] > top], name)
     sheet = f"sheet {title!r}, " * several
     return Sheet(header, frame_of(header, rows[top + 1 :]), lambda row: f"{sheet}row {top + row + 2}", ".", typed=False)
+
+
+def _fill_down(rows: list[list[str]], merges: list[Merge], name: str) -> None:
+    """A cell merged over several rows is stored in the first, and holds for each that has anything else in it."""
+    if sum(max(min(stop, len(rows)) - start, 0) for _, start, stop in merges) > MOST_CELLS:
+        raise _too_many_cells(name)
+    for column, start, stop in merges:
+        if start < len(rows) and column < len(rows[start]):
+            for row in filter(None, rows[start + 1 : stop]):
+                row += [""] * (column + 1 - len(row))
+                row[column] = rows[start][column]
+
+
+def _merges(sheet: Any) -> list[Merge]:
+    """openpyxl lists merged cells only if it holds the whole workbook in memory, so they are looked up here."""
+    with sheet._get_source() as source:
+        found = re.findall(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})""", source.read())
+    return [(column_index_from_string(column.decode()) - 1, int(top) - 1, int(end)) for column, top, end in found]
 
 
 def _too_many_cells(name: str) -> ModelError:
     return ModelError(f"{name} spans more than {MOST_CELLS:,} cells. Clear stray cells, or save it as CSV.")
 
 
-def _chosen_rows(data: bytes, name: str, recognise: Recogniser | None) -> tuple[str, list[list[str]], bool]:
+def _chosen_rows(
+    data: bytes, name: str, recognise: Recogniser | None, matrix: bool
+) -> tuple[str, list[list[str]], list[Merge], bool]:
     unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
     if unpacked > min(MOST_UNPACKED_BYTES, max(_MOST_SHRINKAGE * len(data), 2**22)):
         raise ModelError(f"{name} unpacks to {unpacked:,} bytes, which is over the limit. Save the table as CSV.")
     sheets = _sheets(data, computed=False)
 
-    def promise(sheet: Any) -> tuple[bool, bool, bool, bool]:
+    def promise(sheet: Any) -> tuple[bool, ...]:
         head = [[_text(cell.value) for cell in row] for row in sheet.iter_rows(max_row=HEAD_ROWS)]
         widths = [sum(map(bool, row)) for row in head]
         known = recognise is not None and any(map(recognise, head))
-        return sheet.sheet_state == "visible", known, sum(width > 1 for width in widths) > 1, any(widths)
+        square = matrix and _holds_matrix(head)
+        return sheet.sheet_state == "visible", known or square, sum(width > 1 for width in widths) > 1, any(widths)
 
     at = max(range(len(sheets)), key=lambda at: promise(sheets[at])) if len(sheets) > 1 else 0
     rows: list[list[str]] = []
@@ -77,7 +103,13 @@ def _chosen_rows(data: bytes, name: str, recognise: Recogniser | None) -> tuple[
             cell = computed[row][column]
             if cell.value is not None or cell.data_type != "n":  # a formula never computed must not pass for a blank
                 rows[row][column] = _text(cell.value)
-    return sheets[at].title, rows, len(sheets) > 1
+    return sheets[at].title, rows, _merges(sheets[at]), len(sheets) > 1
+
+
+def _holds_matrix(head: list[list[str]]) -> bool:
+    """Whether some row's cells come again as the first cells of the rows below it."""
+    rows = [cells for row in head if (cells := list(filter(None, row)))]
+    return any(heads_matrix(row, [below[0] for below in rows[at + 1 : at + 3]]) for at, row in enumerate(rows[:-2]))
 
 
 def _sheets(data: bytes, computed: bool) -> list[Any]:
