@@ -58,12 +58,16 @@ def from_networkx(graph: Any, gamma: Any = None, weight: str | bool | None = Non
 
     `weight` names the attribute with the probabilities; by default `probability`, `p` or `weight`. Where edges have
     no other attributes, or `weight` is False, they are equally likely: a random walk. An undirected edge goes both
-    ways, and a node's reward is earned on leaving it. `options` are those of the constructors, such as `normalize=`.
+    ways, and a node's reward is earned on leaving it. Without rewards, the edges' `cost` is minimised. `options` are
+    those of the constructors, such as `normalize=`.
     """
     nx = import_optional("networkx", "from_networkx")
     if not isinstance(graph, nx.Graph):
         raise ModelError(f"Expected a NetworkX graph, not {type(graph).__name__}.")
     edges: list[Edge] = list(graph.edges(data=True))
+    spelled = _spellings({name for _, _, data in edges for name in data} - {weight})
+    if spelled:
+        edges = [(u, v, {spelled.get(name, name): value for name, value in data.items()}) for u, v, data in edges]
     if not graph.is_directed():
         edges += [(target, source, data) for source, target, data in edges if source != target]
     names = list(dict.fromkeys(name for _, _, data in edges for name in data))
@@ -81,6 +85,8 @@ def from_networkx(graph: Any, gamma: Any = None, weight: str | bool | None = Non
             for source, _, data in edges
         ]
     settings = {name: graph.graph[name] for name in ("sense", "reward_sd", "sets") if name in graph.graph}
+    if any(name.casefold() == "cost" for name in spelled):
+        settings.setdefault("sense", "min")
     settings["terminal"] = [node for node, ends in graph.nodes(data="terminal") if ends]
     settings |= {"start": nx.get_node_attributes(graph, "start") or None, "normalize": not weight} | options
     if gamma is None and "discount_rate" not in options:
@@ -92,6 +98,17 @@ def from_networkx(graph: Any, gamma: Any = None, weight: str | bool | None = Non
         if earned.get(node, 0):
             raise ModelError(f"The terminal node {node!r} has a reward but earns nothing. Put it on the edges into it.")
     return model
+
+
+def _spellings(names: set[Any]) -> dict[str, str]:
+    """The attributes that stand in for a missing `action` or `reward`: those in another case, or else a `cost`."""
+    texts = sorted(name for name in names if isinstance(name, str))
+    found: dict[str, str] = {}
+    for word, role in (("action", "action"), ("reward", "reward"), ("cost", "reward")):
+        for name in texts:
+            if name.casefold() == word and role not in (*names, *found.values()):
+                found[name] = role
+    return found
 
 
 def _weight_name(names: list[str]) -> str | bool:
