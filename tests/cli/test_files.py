@@ -108,3 +108,11 @@ def test_results_as_json(tmp_path):
     assert json.loads(json_text(record)) == json.loads((tmp_path / "result.json").read_text()) == expected
     with pytest.raises(sj.ModelError, match=r"must end in \.csv"):
         write_result(tmp_path / "result.txt", {}, record)
+
+
+def test_a_result_never_replaces_its_model(tmp_path):
+    path = tmp_path / "study.csv"
+    sj.save(sj.examples.study(), path)
+    with pytest.raises(sj.ModelError, match="is an input"):
+        invoke("solve", path, "-o", tmp_path / ".." / tmp_path.name / "study.csv")
+    assert contents(sj.load(path)) == contents(sj.examples.study())

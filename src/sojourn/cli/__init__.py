@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import pkgutil
 import re
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import typer
 
 from sojourn.cli import commands
-from sojourn.errors import SojournError
+from sojourn.errors import ModelError, SojournError
 
 _ARGUMENT = re.compile(
     r"""(?<![\w(.'"])(?P<name>[a-z_]+)=(?P<value>True|False|\[[^]]*\]|'[^']*'|"[^"]*"|\d+(\.\d+)?)?"""
@@ -29,6 +32,25 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """A result must not replace the model, log or policy that it comes from."""
+
+    @functools.wraps(command)
+    def guarded(**given: Any) -> None:
+        output = given.get("output")
+        for name, value in given.items() if output is not None else ():
+            if name != "output" and isinstance(value, str | Path) and _same_file(value, output):
+                raise ModelError(f"{output} is an input, and the result would replace it. Give -o another name.")
+        command(**given)
+
+    return guarded
+
+
+def _same_file(one: Any, other: Any) -> bool:
+    paths = os.path.expanduser(one), os.path.expanduser(other)
+    return all(map(os.path.isfile, paths)) and os.path.samefile(*paths)
+
+
 def build_app() -> typer.Typer:
     """Each module in `commands` is the subcommand of its name, run by its function `command`."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -40,7 +62,8 @@ def build_app() -> typer.Typer:
         """Markov chains, reward processes and decision processes, solved with proven error bounds."""
 
     for module in pkgutil.iter_modules(commands.__path__):
-        app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
+        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
+        app.command(module.name)(command if module.name == "convert" else _sparing_inputs(command))
     return app
 
 

@@ -20,7 +20,11 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     Nest several to write a set of files: none is replaced until all are written. A link is written through, and a
     file that is replaced keeps its permissions.
     """
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    try:
+        target = Path(os.path.realpath(Path(path).expanduser()))
+        target.exists()
+    except (OSError, ValueError) as error:  # a name that is too long, or holds a NUL
+        raise ModelError(f"Cannot write {os.fspath(path)!r:.100}: {getattr(error, 'strerror', error)}.") from None
     if not target.parent.is_dir():
         raise ModelError(f"Cannot write {path}: there is no folder {Path(path).parent}. Create it first.")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
