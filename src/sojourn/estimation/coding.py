@@ -234,7 +234,7 @@ def to_floats(column: Any, name: str, place: Place) -> Floats:
     from sojourn.io.cells import to_numbers
 
     texts = pl.Series(
-        name, [None if (text := str(label).strip()) in NO_NUMBER else text for label in coded.labels], str
+        name, [None if (text := str(label).strip()) in NO_NUMBER else text for label in coded.labels], pl.String
     )
     read = to_numbers(texts, lambda code: sentence(place(coded.first_row(code))), blank=np.nan)
     return coded.lookup(read, np.nan, np.float64)

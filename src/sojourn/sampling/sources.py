@@ -158,8 +158,8 @@ class LiveSource:
         pairs, targets = np.array(list(self._free_moves), dtype=np.int64).reshape(-1, 2).T
         counts = np.bincount(pairs, minlength=loops.n_pairs)
         order = np.argsort(np.append(np.arange(loops.n_pairs), pairs), kind="stable")
-        targets, ones = np.append(loops.indices, targets)[order], np.ones(len(order))
-        seen = Rows(loops.offsets, starts_of(counts + 1), targets, ones, loops.r, ones, ordered=False)
+        indices, ones = np.append(loops.indices, targets)[order], np.ones(len(order))
+        seen = Rows(loops.offsets, starts_of(counts + 1), indices, ones, loops.r, ones, ordered=False)
         return FreeCycles(Graph(seen), allowed & (counts > 0) & ~self._unfree)
 
     def _enter(self, agent: updates.Agent, observation: Any, info: Any) -> int:
