@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints, Mask
 from sojourn.kernels.jit import fused_inline, fused_kernel, kernel
+from sojourn.kernels.prefetch import prefetch
 
 BLOCK = 32
 WATCHED = 32  # a block that depends on more blocks than this is never skipped
@@ -163,6 +164,9 @@ def downstream_order(offsets: Ints, indptr: Ints, indices: Ints, order: Ints) ->
             waiting[order[placed]] = -1
             placed += 1
         state = order[done]
+        prefetch(offsets, order[min(done + 6, placed - 1)])  # each step of the chain of look-ups, ahead of the next
+        prefetch(indptr, offsets[order[min(done + 4, placed - 1)]])
+        prefetch(indices, indptr[offsets[order[min(done + 2, placed - 1)]]])
         for k in range(indptr[offsets[state]], indptr[offsets[state + 1]]):
             successor = indices[k]
             found[listed] = successor
