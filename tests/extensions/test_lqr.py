@@ -159,6 +159,16 @@ def test_a_free_unstable_mode_costs_nothing_over_any_horizon():
     assert plan.error_bound == 0 and not plan.P.any()
 
 
+def test_costs_may_die_out_below_the_smallest_float():
+    plan = sj.solve_horizon(sj.LQR([[0.5, 0.1], [0, 0.9]], [0, 1], 0, 1), 12_000, final=1)
+    assert plan.error_bound < 1e-13 and abs(plan.P[0]).max() < 1e-300
+
+
+def test_a_bound_that_says_nothing_is_refused():
+    with pytest.raises(sj.AccuracyError, match="unstable mode costs nothing"):
+        sj.solve_horizon(sj.LQR(2 * np.eye(2), [1, 1], np.ones((2, 2)), 1), 60)
+
+
 def test_undiscounted_noise_has_an_average_cost_and_an_infinite_total():
     solution = sj.solve(sj.LQR(2, 1, 0, 1, noise=0.5))
     assert solution.noise_cost == pytest.approx(1.5) and solution.value(1) == math.inf

@@ -16,12 +16,13 @@ from sojourn.models.lqr import LQR, read_form
 from sojourn.solvers.answer import RELATIVE_TARGET
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
-from sojourn.solvers.riccati import Step, rounding_margin, symmetric, trace_product, within
+from sojourn.solvers.riccati import LEAST_MARGIN, Step, rounding_margin, symmetric, trace_product, within
 from sojourn.solvers.schedule import read_steps
 
 MOST_STEPS = 1_000_000
 MOST_CELLS = 100_000_000  # in the matrices of all steps
 _BLOCK_CELLS = 50_000  # of the steps that are verified together
+_USELESS = 1e-3  # a bound above this share of the costs is refused
 _EXACT_CELLS = 1_500_000  # of all steps, up to which exact arithmetic may redo them
 
 
@@ -52,9 +53,9 @@ def solve_lqr_horizon(model: LQR | Sequence[LQR], steps: int | None, final: Any 
             precise = K.copy(), P.copy(), X.copy()
             if _recurse_precisely(models, *precise, progress):
                 (K, P, X), proven = precise, True
-        if not proven:
+        if not proven or X.max() > _USELESS * max(abs(P).max(), abs(first.Q).max()):
             raise AccuracyError(
-                "No bound could be proven: rounding errors grow too fast, as when an unstable mode costs next to "
+                "No useful bound could be proven: rounding errors grow too fast, as when an unstable mode costs "
                 "nothing or is barely within reach of B. Give it a cost in Q, or give fewer steps."
             )
         for begin, end in blocks:
@@ -147,6 +148,8 @@ def _enclose(system: Any, K: Floats, P: Floats, X: Floats) -> bool:
             break
         if attempt:
             margins = 2**attempt * (margins + rounding_margin(sizes, X[1:]))
+        inexact = np.logical_or.accumulate(margins[::-1] + X[-1].diagonal() > 0)[::-1]
+        margins = np.maximum(margins, LEAST_MARGIN * inexact)  # costs that die out must not take X into underflow
         halves, gamma = margins[:, None] * identity / 2, system.gamma / 2
         for t in reversed(range(len(K))):
             half = gamma * (F[t].T @ X[t + 1] @ F[t]) + halves[t]
