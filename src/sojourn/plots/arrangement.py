@@ -47,7 +47,7 @@ def arrange(boxes: Sequence[Size], links: Sequence[Link], sideways: bool) -> Arr
 
     with _GRAPHVIZ:
         graph = pygraphviz.AGraph(
-            directed=True, strict=False, rankdir="LR" if sideways else "TB", ranksep=0.3, nodesep=0.22
+            directed=True, strict=False, rankdir="LR" if sideways else "TB", ranksep=0.3, nodesep=0.28
         )
         graph.node_attr.update(shape="box", fixedsize="true", label="")
         for node, (width, height) in enumerate(boxes):

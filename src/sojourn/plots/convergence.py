@@ -80,7 +80,11 @@ def _figure(iterates: Iterates, steps: int | None, exact: Solution | None, from_
     traces += marks.infinities(k, errors, (top, top))
     across = axis("Iterate k", **marks.whole_ticks(k[-1] - k[0]))
     title = f"Error of {method.replace('_', ' ')}".replace("gauss seidel", "Gauss-Seidel")
-    return figure(capital(title), notes, Panel(traces, across, log_axis("Largest error over the states")))
+    return figure(
+        capital(title),
+        notes,
+        Panel(traces, across, log_axis("Largest error over the states", *(trace["y"] for trace in traces))),
+    )
 
 
 def _positive(values: Floats) -> Floats:

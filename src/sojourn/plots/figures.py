@@ -1,79 +1,43 @@
-"""`plot`: which figures each model and result has."""
+"""`plot`: a Plotly figure of any model or result."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
-from functools import partial, singledispatch
 from typing import Any
 
-from sojourn.analysis.discount import Sweep
 from sojourn.errors import ModelError
-from sojourn.estimation.result import Estimate
-from sojourn.models.finite import MarkovChain, Model
-from sojourn.models.policies import require_model
-from sojourn.models.results import LabelledMatrix, LabelledVector
-from sojourn.plots import convergence, matrices, questions, samples, vectors
-from sojourn.plots.graph import graph_figure
-from sojourn.plots.network import MOST_STATES
-from sojourn.plots.text import safe
-from sojourn.plots.theme import Figure
-from sojourn.sampling.monte_carlo import MonteCarlo
-from sojourn.solvers.solution import Solution
-
-Menu = dict[str, Callable[..., Figure]]
+from sojourn.plots.menus import menu_of
+from sojourn.plots.theme import Figure, retitled
 
 
 def plot(thing: Any, kind: str | None = None, *, title: str | None = None, **options: Any) -> Figure:
-    menu = _menu(thing)
-    if kind is not None and kind not in menu:
-        raise ModelError(f"kind is {kind!r}. Choose from {list(menu)}.")
-    return menu[kind or next(iter(menu))](**options)
+    """A Plotly figure of a model, a result, the iterates of `iterate`, or several results in a list or dict.
+
+    `kind` picks another figure than the default, and `title` replaces its title. An unknown `kind`, or an unknown
+    option, is refused with those that apply. Large models and results are summarised, so figures stay small.
+
+    >>> plot(sj.examples.study()).layout.title.text
+    'Transition graph'
+    >>> plot(sj.examples.study(), "values").data[0].x.round(2).tolist()
+    [22.53, 29.76, 36.99]
+    """
+    menu = menu_of(thing)
+    kind = next(iter(menu)) if kind is None else kind
+    if not isinstance(kind, str) or kind not in menu:
+        name = type(thing).__name__.lstrip("_")
+        raise ModelError(f"kind is {kind!r:.60}. For this {name}, choose from {', '.join(map(repr, menu))}.")
+    choice = menu[kind]
+    known = [each.name for each in inspect.signature(choice.draw).parameters.values() if each.kind is each.KEYWORD_ONLY]
+    for name in sorted(options.keys() - known):
+        raise ModelError(f"The {kind!r} figure has no option {name!r}. It takes {', '.join([*known, 'title'])}.")
+    drawn = choice.draw(choice.subject(), **{**choice.options, **options})
+    return drawn if title is None else retitled(drawn, str(title))
 
 
-@singledispatch
-def _menu(thing: Any) -> Menu:
-    raise ModelError(f"There is no figure of a {type(thing).__name__}.")
+def kinds(thing: Any) -> list[str]:
+    """The kinds of figure that `plot` has for something, the default first.
 
-
-@_menu.register
-def _model(model: Model) -> Menu:
-    draw = {
-        "graph": graph_figure,
-        "summary": matrices.overview_figure,
-        "matrix": matrices.matrix_figure,
-        "values": questions.model_values,
-        "convergence": convergence.model_convergence,
-        "gamma": questions.model_sweep,
-        "condition": questions.model_condition,
-        "occupancy": questions.model_occupancy,
-        "stationary": questions.model_stationary,
-        "traces": questions.model_traces,
-        "returns": samples.model_returns,
-        "running_mean": samples.model_mean,
-    }
-    return {kind: partial(each, model) for kind, each in draw.items()}
-
-
-@_menu.register
-def _vector(vector: LabelledVector) -> Menu:
-    menu = {"values": partial(vectors.values_figure, vector), "summary": partial(vectors.summary_figure, vector)}
-    if isinstance(vector, Solution | Estimate):
-        menu["graph"] = partial(graph_figure, vector.model, values=vector)
-        menu["convergence"] = partial(convergence.model_convergence, vector.model)
-    return menu
-
-
-@_menu.register
-def _table(table: LabelledMatrix) -> Menu:
-    if isinstance(table, Sweep):
-        return {
-            "gamma": partial(questions.sweep_figure, table),
-            "condition": partial(questions.condition_figure, table),
-        }
-    return {"heatmap": partial(matrices.heatmap_figure, table)}
-
-
-@_menu.register
-def _sample(sample: MonteCarlo) -> Menu:
-    return {"returns": partial(samples.returns_figure, sample), "running_mean": partial(samples.mean_figure, sample)}
+    >>> kinds(sj.monte_carlo(sj.examples.study(), "Review", seed=0))
+    ['returns', 'running_mean']
+    """
+    return list(menu_of(thing))

@@ -49,7 +49,7 @@ def graph_figure(
     quantity, notes = _numbers(model, values)
     if policy is None and quantity is not None and quantity.policy is not None:
         policy = quantity.policy
-    choices: Choices | None = None if policy is None else read_policy(model, policy)
+    choices: Choices | None = None if policy is None or model.layout.actions is None else read_policy(model, policy)
     network = network_of(model, choices, start, states)
     names = [_box_lines(model, quantity, state) for state in network.states]
     boxes = [(max(width + 20, 46), height + 14) for width, height in (_measured(each, _NAME_SIZE) for each in names)]
@@ -60,7 +60,7 @@ def graph_figure(
     shapes += _box_shapes(model, quantity, network, boxes, layout.centres)
     shapes += [_box(centre, _DOT, 4.5, INK, INK) for centre in layout.centres[len(boxes) :]]
     traces = [_state_text(model, quantity, network, names, layout.centres), _captions(arrows, layout.routes)]
-    if choices is not None and model.layout.actions is not None:
+    if choices is not None:
         for name, chosen in (("chosen action", True), ("other action", False)):
             key = {"type": "scatter", "x": [None], "y": [None], "mode": "lines", "name": name, "showlegend": True}
             traces += [key | {"line": _pen(chosen, True, 0.5)}] * any(arrow.chosen == chosen for arrow in arrows)
@@ -113,7 +113,7 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
         if pointed:
             hover += f"<br>to {safe(model.states[move.target])} with probability {number(move.chance, most=8)}"
         link = Link(tail, head, (width + 10, height + 2), weight, pointed)
-        arrows.append(_Arrow(link, lines, hover, marking and move.share > 0 and model.layout.actions is not None))
+        arrows.append(_Arrow(link, lines, hover, marking and move.share > 0))
 
     for pair, group in itertools.groupby(network.moves, key=lambda move: move.pair):
         first, *others = moves = list(group)

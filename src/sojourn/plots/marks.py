@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,11 @@ _BINS = 40
 
 def floats(values: Any) -> Floats:
     return np.asarray(values, dtype=float)
+
+
+def numbers_of(labels: Labels) -> Floats:
+    """Labels that are numbers, or tuples of one number."""
+    return floats(labels if labels.default else list(labels)).reshape(len(labels))
 
 
 def chosen(labels: Labels, states: Any, most: int) -> Ints:
@@ -75,7 +79,7 @@ def line(x: Any, y: Any, name: str, style: Spec, **settings: Any) -> Spec:
     } | settings  # fmt: skip
 
 
-def rule(x: Sequence[float], y: Sequence[float], name: str, colour: str = INK, **settings: Any) -> Spec:
+def rule(x: Any, y: Any, name: str, colour: str = INK, **settings: Any) -> Spec:
     """A straight line of reference."""
     style = {"color": colour, "width": 1.5, "dash": "5px,4px"}
     return line(x, y, name, style, mode="lines", hovertemplate=None, hoverinfo="name") | settings

@@ -17,7 +17,22 @@ from sojourn.models.results import LabelledMatrix
 from sojourn.plots import marks
 from sojourn.plots.quantities import payment
 from sojourn.plots.text import GAMMA, accuracy, capital, counted, number, safe
-from sojourn.plots.theme import BLUE, DIVERGING, FAINT, GREY, SEQUENTIAL, Figure, Panel, Spec, axis, figure, stroke
+from sojourn.plots.theme import (
+    BLUE,
+    DIVERGING,
+    FAINT,
+    GREY,
+    INK,
+    PALE,
+    PALE_DIVERGING,
+    SEQUENTIAL,
+    Figure,
+    Panel,
+    Spec,
+    axis,
+    figure,
+    stroke,
+)
 from sojourn.plots.vectors import along, named_ticks
 
 _MOST_CELLS = 100  # along a side
@@ -31,20 +46,23 @@ _OVER_TIME = {
 }  # fmt: skip
 
 
-def colouring(values: Floats, name: str) -> Spec:
+def colouring(values: Floats, name: str, pale: bool = False) -> Spec:
     """A scale that is pale at zero if the numbers have both signs, and else darkens as they rise."""
     finite = values[np.isfinite(values)]
     low, high = float(finite.min(initial=math.inf)), float(finite.max(initial=-math.inf))
-    scale = {"colorscale": DIVERGING, "zmid": 0} if low < 0 < high else {"colorscale": SEQUENTIAL}
+    diverging, sequential = (PALE_DIVERGING, PALE) if pale else (DIVERGING, SEQUENTIAL)
+    scale: Spec = {"colorscale": diverging, "zmid": 0} if low < 0 < high else {"colorscale": sequential}
     bar = {"title": {"text": capital(name), "side": "right"}, "thickness": 10, "outlinewidth": 0, "xpad": 4, "ypad": 0}
     return scale | {"colorbar": bar | {"exponentformat": "power", "tickfont": {"size": 11}}}
 
 
-def cells(values: Floats, name: str, **settings: Any) -> list[Spec]:
+def cells(values: Floats, name: str, pale: bool = False, **settings: Any) -> list[Spec]:
     """A heat map, with the infinite cells in grey and marked as such. Cells that are NaN stay empty."""
     shared = {"type": "heatmap", "hoverongaps": False} | settings
-    traces = [shared | colouring(values, name) | {"z": np.where(np.isfinite(values), values, np.nan), "name": name}]
-    for value, shade in ((math.inf, "#4A4A4A"), (-math.inf, "#B8B8B8")):
+    traces = [
+        shared | colouring(values, name, pale) | {"z": np.where(np.isfinite(values), values, np.nan), "name": name}
+    ]
+    for value, shade in ((math.inf, "#8F8F8F"), (-math.inf, "#CFCFCF")):
         if (found := values == value).any():
             flat = {"z": np.where(found, 1, np.nan), "colorscale": [[0, shade], [1, shade]], "showscale": False}
             words = {"name": number(value), "hovertemplate": f"{number(value)}<extra></extra>", "showlegend": True}
@@ -59,6 +77,10 @@ def heatmap_figure(table: LabelledMatrix, title: str | None = None, notes: Seque
     title = title or _TITLES.get(table.name, capital(table.name))
     panel = heatmap(table.values, table.rows, table.columns, safe(table.name), table.error_bound)
     return figure(title, [*notes, accuracy(table.error_bound)], panel)
+
+
+def absorption_figure(probabilities: LabelledMatrix) -> Figure:
+    return heatmap_figure(probabilities, "Where the chain ends up", ["A recurrent class goes by its first state."])
 
 
 def heatmap(values: Any, rows: Labels, columns: Labels, name: str, error_bound: float = 0.0) -> Panel:
@@ -81,7 +103,7 @@ def heatmap(values: Any, rows: Labels, columns: Labels, name: str, error_bound: 
         settings = {"customdata": hover, "hovertemplate": "%{customdata}<extra></extra>", "xgap": 1, "ygap": 1}
         if len(columns) <= _MOST_WRITTEN:
             text = [[number(cell, error_bound, 3) if math.isfinite(cell) else "" for cell in line] for line in z]
-            settings |= {"text": text, "texttemplate": "%{text}"}
+            settings |= {"text": text, "texttemplate": "%{text}", "textfont": {"color": INK}, "pale": True}
     notes = [f"Each cell is the mean of {sizes[0]:,} by {sizes[1]:,} entries."] if max(sizes) > 1 else []
     up = _side(rows, sizes[0], titles[0], _MOST_NAMED) | {"autorange": "reversed"}
     across = _side(columns, sizes[1], titles[1], 14) | {"autotickangles": [0, 45, 90]}
@@ -91,7 +113,7 @@ def heatmap(values: Any, rows: Labels, columns: Labels, name: str, error_bound: 
 def _side(labels: Labels, size: int, title: str, room: int) -> Spec:
     count = -(-len(labels) // size)
     places = np.arange(0, count, -(-count // (room if count <= 2 * room else 8)))
-    ticks = named_ticks(places.tolist(), labels.take(places * size), 14)
+    ticks = named_ticks(places.tolist(), labels.take(places * size), 14 + 10 * (room == _MOST_NAMED))
     return axis(title, showgrid=False, zeroline=False, ticklabelstandoff=4, **ticks)
 
 
@@ -178,11 +200,13 @@ def curves(table: LabelledMatrix, states: Any = None) -> Panel:
         traces.append(marks.line(x, y[order, at], safe(columns[at], 24), stroke(place)))
     seen = y[:, shown] if len(shown) else np.c_[y.min(axis=1), y.max(axis=1)]
     traces += marks.infinities(x, seen[order], marks.extent(*(trace["y"] for trace in traces), []))
-    across = (
-        axis(f"Discount {GAMMA}") if table.rows.noun == "gamma" else axis("Step", **marks.whole_ticks(x[-1] - x[0]))
-    )
+    across = discount_axis(x) if table.rows.noun == "gamma" else axis("Step", **marks.whole_ticks(x[-1] - x[0]))
     up = axis(capital(safe(table.name)), rangemode="tozero" if table.name in _SHARES else "normal")
     return Panel(traces, across, up, notes=notes)
+
+
+def discount_axis(gammas: Floats) -> Spec:
+    return axis(f"Discount {GAMMA}", range=marks.extent(gammas, pad=0.03))
 
 
 def _spread(x: Floats, y: Floats, order: Any) -> list[Spec]:

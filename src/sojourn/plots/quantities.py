@@ -40,6 +40,7 @@ class Quantity:
     notes: list[str] = field(default_factory=list)
     policy: Policy | None = None
     limits: Callable[[Ints], Floats] | None = None
+    model: Model | None = None
 
     def text(self, position: int, most: int = 4) -> str:
         return number(self.values[position], self.error_bound, most)
@@ -58,10 +59,11 @@ def discount_note(gamma: float | None) -> str:
 def quantity_of(vector: LabelledVector | Quantity) -> Quantity:
     if isinstance(vector, Quantity):
         return vector
-    policy = getattr(vector, "policy", None)
+    policy, model = getattr(vector, "policy", None), getattr(vector, "model", None)
     plain = Quantity(
         floats(vector.values), vector.labels, vector.name, _TITLES.get(vector.name, capital(vector.name)),
         policy=policy if isinstance(policy, Policy) and policy.layout.states == vector.labels else None,
+        model=model if isinstance(model, Model) else None,
     )  # fmt: skip
     if isinstance(vector, Iterate):  # its bound is on the distance from the optimum, not on its own digits
         return replace(plain, title=f"Values at iterate {vector.iterations}", notes=[discount_note(vector.model.gamma)])
@@ -98,6 +100,6 @@ def rewards_of(model: Model) -> Quantity | None:
         return None
     name, r = payment(model), model.r
     if model.layout.actions is None:
-        return Quantity(r, model.states, name, f"Expected {name} of a step")
+        return Quantity(r, model.states, name, f"Expected {name} of a step", model=model)
     best = segment_argmax(-r if _costs(model) else r, model.rows.offsets)
-    return Quantity(r[best], model.states, name, f"Best {name} of a step")
+    return Quantity(r[best], model.states, name, f"Best {name} of a step", model=model)

@@ -17,10 +17,10 @@ from sojourn.models.finite import Model
 from sojourn.models.policies import induce
 from sojourn.models.results import LabelledMatrix
 from sojourn.plots import marks
-from sojourn.plots.matrices import curves, heatmap_figure, traces_figure
+from sojourn.plots.matrices import curves, discount_axis, heatmap_figure, traces_figure
 from sojourn.plots.quantities import discount_note, quantity_of
 from sojourn.plots.text import GAMMA, MINUS, accuracy, spelled
-from sojourn.plots.theme import Figure, Panel, axis, figure, log_axis, stroke
+from sojourn.plots.theme import Figure, Panel, figure, log_axis, stroke
 from sojourn.plots.vectors import values_figure
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate, solve
@@ -98,7 +98,8 @@ def model_sweep(model: Model, *, gamma: Any = None, policy: Any = None, states: 
 
 
 def sweep_figure(swept: Sweep, *, states: Any = None) -> Figure:
-    return figure("Values against the discount", [accuracy(swept.error_bound)], curves(swept, states))
+    title = "Values" if swept.model.layout.actions is None else "Optimal values"
+    return figure(f"{title} against the discount", [accuracy(swept.error_bound)], curves(swept, states))
 
 
 def model_condition(model: Model, *, gamma: Any = None, policy: Any = None) -> Figure:
@@ -128,5 +129,5 @@ def _condition(chains: Any, notes: list[str]) -> Figure:
         marks.line(x, horizon, f"effective horizon, 1 / (1 {MINUS} {GAMMA})", stroke(1)),
         *marks.infinities(x, y, (top, top)),
     ]
-    panel = Panel(traces, axis(f"Discount {GAMMA}"), log_axis("Condition number"))
+    panel = Panel(traces, discount_axis(x), log_axis("Condition number", y, horizon))
     return figure(f"Condition number of I {MINUS} {GAMMA}P", notes, panel)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -94,7 +93,7 @@ def mean_figure(sample: MonteCarlo, *, exact: Any = None) -> Figure:
     ]
     if truth is not None:
         traces.append(marks.rule([1, n], [truth] * 2, f"exact value {number(truth)}"))
-    across = log_axis("Episodes", dtick=1 if n >= 100 else "D2", range=[0, math.log10(max(n, 2))])
+    across = log_axis("Episodes", counts, rising=False)
     return figure("Running mean of the return", _notes(sample), Panel(traces, across, axis("Mean return")))
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-import textwrap
 from typing import Any
 
+from sojourn.estimation.findings import counted as counted
 from sojourn.models.results import bound_text, digits
 
 # Plotly reads tags and entities, hands $...$ to MathJax, and fills in %{...}. It decodes numeric entities last.
@@ -41,11 +41,6 @@ def safe(label: Any, most: int = _LONGEST) -> str:
     return spelled(label, most).translate(_MARKUP)
 
 
-def wrapped(text: str, width: int) -> list[str]:
-    """Plain text as safe lines."""
-    return [safe(line) for line in textwrap.wrap(text, width)]
-
-
 def number(value: Any, error_bound: float = 0.0, most: int = 4) -> str:
     """A number to the digits that its bound supports, and about `most` of them.
 
@@ -58,10 +53,6 @@ def number(value: Any, error_bound: float = 0.0, most: int = 4) -> str:
     if 1 <= abs(value) < 1e7:
         most = max(most, len(str(round(abs(value)))))
     return digits(value, error_bound, most).replace("inf", "∞").replace("-", MINUS)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def accuracy(error_bound: float) -> str:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sojourn.plots.text import wrapped
+import numpy as np
+
+from sojourn.plots.text import number, safe
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure as Figure
@@ -24,16 +28,19 @@ SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "cross", "triangle
 BAND = "rgba(0,114,178,0.18)"
 SEQUENTIAL = [[0, "#F4F8FC"], [0.5, "#7DB7DE"], [1, "#08457E"]]
 DIVERGING = [[0, "#A84300"], [0.25, "#F0A868"], [0.5, "#F7F7F7"], [0.75, "#7DB7DE"], [1, "#08457E"]]
+# Black text can be read on all of these.
+PALE = [[0, "#F7FAFD"], [1, "#56A5DC"]]
+PALE_DIVERGING = [[0, "#EB9550"], [0.5, "#F7F7F7"], [1, "#56A5DC"]]
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 
-_TITLE_WIDTH, _NOTE_WIDTH = 38, 56  # the characters that fit across a phone
+_NOTE_WIDTH = 56  # the characters that fit across a phone
 _GAP = 70  # pixels between panels
 MARGIN = 12
 
 _AXIS = {
     "automargin": True, "gridcolor": FAINT, "zerolinecolor": "#B5BDC7", "zerolinewidth": 1, "linecolor": "#B5BDC7",
     "title": {"standoff": 8, "font": {"size": 13}}, "exponentformat": "power", "minexponent": 5,
-    "separatethousands": True, "tickfont": {"size": 12},
+    "separatethousands": True, "ticklabelstandoff": 3, "tickfont": {"size": 12},
 }  # fmt: skip
 TEMPLATE = {
     "layout": {
@@ -66,13 +73,27 @@ def axis(title: str, **settings: Any) -> Spec:
     return {"title": {"text": title}, **settings}
 
 
-def log_axis(title: str, **settings: Any) -> Spec:
-    return axis(title, type="log", minexponent=3, minorloglabels="complete", **settings)
+def log_axis(title: str, *shown: Any, rising: bool = True, **settings: Any) -> Spec:
+    """An axis for the positive numbers in `shown`, with few enough ticks. A level one has room for fewer."""
+    values = np.concatenate([np.ravel(each) for each in shown]).astype(float)
+    powers = np.log10(values[(values > 0) & np.isfinite(values)])
+    low, high = (math.floor(powers.min()), math.ceil(powers.max())) if len(powers) else (0, 1)
+    if len(powers) and np.ptp(powers) < 0.7:
+        return axis(title, **settings)
+    stride, leads = -(-(high - low) // (8 if rising else 6)), (1, 2, 5) if high - low <= 2 + rising else (1,)
+    ticks = [float(f"{lead}e{power}") for power in range(low, min(high, 307) + 1, stride) for lead in leads]
+    text = [f"{tick:,g}" if 1e-4 <= tick < 1e5 else _power(tick) for tick in ticks]
+    return axis(title, type="log", tickvals=ticks, ticktext=text, **settings)
 
 
-def stroke(number: int, width: float = 2.2) -> Spec:
-    """The line of the `number`th of several series."""
-    return {"color": COLOURS[number % len(COLOURS)], "dash": DASHES[number % len(DASHES)], "width": width}
+def _power(tick: float) -> str:
+    lead, power = f"{tick:.0e}".split("e")
+    return f"{lead}\N{MULTIPLICATION SIGN}" * (lead != "1") + f"10<sup>{number(int(power))}</sup>"
+
+
+def stroke(place: int, width: float = 2.2) -> Spec:
+    """The line of the series at a place among several."""
+    return {"color": COLOURS[place % len(COLOURS)], "dash": DASHES[place % len(DASHES)], "width": width}
 
 
 def figure(title: str, notes: Iterable[str], *panels: Panel, **layout: Any) -> Figure:
@@ -80,22 +101,38 @@ def figure(title: str, notes: Iterable[str], *panels: Panel, **layout: Any) -> F
     import plotly.graph_objects as go
 
     sentences = dict.fromkeys([*notes, *(note for panel in panels for note in panel.notes)])
-    heading, lines = wrapped(title, _TITLE_WIDTH), wrapped(" ".join(filter(None, sentences)), _NOTE_WIDTH)
-    top = 24 + 21 * len(heading) + 16 * len(lines)
+    lines = _lines(filter(None, sentences))
+    top = 51 + 16 * len(lines)
     inner = sum(panel.height for panel in panels) + _GAP * (len(panels) - 1)
     data, axes = _stacked(panels, inner)
     entries = sum(bool(trace["showlegend"]) for trace in data)
     below = 44 * bool(panels[-1].x.get("title")) + (12 + 10 * entries if entries else 0)
     caption = {
-        "text": "<br>".join(heading), "font": {"size": 16, "weight": 600}, "x": 0, "xref": "container",
-        "y": 1, "yref": "container", "yanchor": "top", "pad": {"l": MARGIN, "t": 14 + 14 * (len(heading) > 1)},
-        "subtitle": {"text": "<br>".join(lines), "font": {"size": 12, "color": GREY}},
+        "text": safe(title), "font": {"size": 16, "weight": 600}, "x": 0, "xref": "container", "y": 1,
+        "yref": "container", "yanchor": "top", "pad": {"l": MARGIN, "t": 14},
+        # Plotly sets a subtitle of one line lower than the first of several.
+        "subtitle": {"text": "<br>".join([*lines, " "]) if lines else "", "font": {"size": 12, "color": GREY}},
     }  # fmt: skip
     frame = {
         "template": TEMPLATE, "title": caption, "height": round(top + inner + below + MARGIN),
         "margin": {"l": MARGIN, "r": MARGIN, "t": top, "b": MARGIN}, "showlegend": entries > 0,
     }  # fmt: skip
     return go.Figure(data, frame | axes | layout)
+
+
+def retitled(drawn: Figure, title: str) -> Figure:
+    return drawn.update_layout(title_text=safe(title))
+
+
+def _lines(sentences: Iterable[str]) -> list[str]:
+    """Safe lines that fit a phone, and that break between sentences where they can."""
+    lines: list[str] = []
+    for sentence in sentences:
+        if lines and len(lines[-1]) + len(sentence) < _NOTE_WIDTH:
+            lines[-1] += f" {sentence}"
+        else:
+            lines += textwrap.wrap(sentence, _NOTE_WIDTH)
+    return list(map(safe, lines))
 
 
 def _stacked(panels: tuple[Panel, ...], height: float) -> tuple[list[Spec], Spec]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ def values_figure(vector: Any, *, states: Any = None) -> Figure:
     if states is not None or n <= MOST_BARS:
         shown = np.arange(n) if states is None else marks.chosen(quantity.labels, states, _MOST_CHOSEN)
         return figure(quantity.title, quantity.notes, bars(quantity, shown))
-    if n <= (_CURVE_INTERVALS if quantity.limits else marks.MOST_POINTS) and is_numeric(quantity.labels):
+    ordered = n <= marks.MOST_POINTS or not quantity.labels.default  # positions alone need not mean an order
+    if ordered and is_numeric(quantity.labels):
         return curve_figure(quantity)
     return summary_figure(quantity)
 
@@ -48,12 +49,15 @@ def summary_figure(vector: Any) -> Figure:
 
 
 def is_numeric(labels: Labels) -> bool:
-    return labels.default or all(isinstance(label, numbers.Real) and abs(float(label)) < 1e300 for label in labels)
+    """Whether the labels can be places on an axis."""
+    bare = (label[0] if isinstance(label, tuple) and len(label) == 1 else label for label in labels)
+    real = labels.default or all(isinstance(each, int | float | Fraction) and abs(each) < 1e300 for each in bare)
+    return real and (labels.default or len({isinstance(label, tuple) for label in labels}) <= 1)
 
 
 def along(labels: Labels) -> tuple[Floats, Ints]:
     """Numeric labels in rising order, and their positions."""
-    x = marks.floats(labels)
+    x = marks.numbers_of(labels)
     order = np.argsort(x, kind="stable")
     return x[order], order
 
@@ -65,7 +69,11 @@ def curve_figure(vector: Any) -> Figure:
     y, name = quantity.values[order], safe(quantity.name)
     traces = [marks.line(x, y, name, stroke(0), showlegend=False), *marks.infinities(x, y, marks.extent(y))]
     if quantity.limits:
-        traces.insert(0, marks.band(x, *quantity.limits(order), "interval"))
+        some = marks.spaced(len(x), _CURVE_INTERVALS)
+        lower, upper = quantity.limits(order[some])
+        edges = marks.extent(y, lower, upper)
+        traces.insert(0, marks.band(x[some], np.clip(lower, *edges), np.clip(upper, *edges), "interval"))
+        traces += marks.infinities(x[some], np.c_[lower, upper], edges)
     panels = [Panel(traces, axis(capital(quantity.labels.noun)), axis(capital(name)))]
     if quantity.policy is not None and quantity.policy.layout.actions is not None:
         panels.append(action_panel(x, quantity.policy.indices[order], quantity.policy.layout.actions, 130))
@@ -77,7 +85,7 @@ def action_panel(x: Floats, codes: Ints, actions: Labels, height: float) -> Pane
     """Which action is taken along an axis of states. `codes` are positions in `actions`, or -1."""
     x, codes = x[codes >= 0], codes[codes >= 0]
     if is_numeric(actions):
-        y, up = marks.floats(actions)[codes], axis("Action")
+        y, up = marks.numbers_of(actions)[codes], axis("Action")
         up |= marks.whole_ticks(float(np.ptp(y))) if len(y) and (y == y.round()).all() else {}
     else:
         used, y = np.unique(codes, return_inverse=True)
@@ -110,17 +118,14 @@ def bars(quantity: Quantity, shown: Ints) -> Panel:
     if limits is not None:
         exact = [f"{number(v)} [{number(low)}, {number(high)}]" for v, low, high in zip(values, *limits, strict=True)]
     hover = {"hovertext": [f"{safe(a)}: {b}" for a, b in zip(labels, exact, strict=True)], "hoverinfo": "text"}
-    trace = {"x": np.where(np.isfinite(values), values, np.nan), "y": rows, "name": safe(quantity.name), **hover}
+    trace: Spec = {"x": np.where(np.isfinite(values), values, np.nan), "y": rows, "name": safe(quantity.name), **hover}
     if limits is None:
         colours = np.where(values < 0, VERMILION, BLUE).tolist()
         traces = [trace | {"type": "bar", "orientation": "h", "width": 0.66, "marker": {"color": colours}}]
         traces += beyond(values, rows, edges)
     else:
-        ends = np.clip(limits, *edges)
-        reach = {"array": ends[1] - trace["x"], "arrayminus": trace["x"] - ends[0], "color": BLUE, "width": 0}
-        traces = [
-            trace | {"type": "scatter", "mode": "markers", "marker": {"size": 9, "color": BLUE}, "error_x": reach}
-        ]
+        dots = {"type": "scatter", "mode": "markers", "marker": {"size": 9, "color": BLUE}}
+        traces = [trace | dots | whiskers(trace["x"], limits, edges, BLUE)]
         traces += beyond(np.r_[values, limits.ravel()], np.tile(rows, 3), edges)
     column = [
         f"<b>{quantity.text(at)}</b>" + ("" if action is None else f"  {safe(action, 12)}")
@@ -128,8 +133,14 @@ def bars(quantity: Quantity, shown: Ints) -> Panel:
     ]
     right = rows_axis(labels, "") | {"ticktext": column}
     left = rows_axis(labels, capital(quantity.labels.noun))
-    notes = ["The chosen action follows each number."] if quantity.policy else []
+    notes = ["With the chosen actions."] if quantity.policy is not None else []
     return Panel(traces, axis(capital(safe(quantity.name)), range=edges), left, 20 + 26 * len(shown), right, notes)
+
+
+def whiskers(x: Floats, limits: Floats, edges: tuple[float, float], colour: str) -> Spec:
+    """Intervals around `x`. An endless one runs to the side."""
+    lower, upper = np.clip(limits, *edges)
+    return {"error_x": {"array": upper - x, "arrayminus": x - lower, "color": colour, "width": 0}}
 
 
 def beyond(values: Floats, rows: Any, edges: tuple[float, float], colour: str = INK) -> list[Spec]:

@@ -1,0 +1,142 @@
+"""States that lie on a plane, and the directions in which actions move across it."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import ModelError
+from sojourn.kernels.arrays import Floats, Ints, gather, owners
+from sojourn.models.continuous import GridMDP
+from sojourn.models.finite import Model
+from sojourn.models.labels import Labels
+from sojourn.plots import marks
+from sojourn.plots.text import number
+from sojourn.sampling.effort import read_count
+
+_STRAYS = 3  # states off the grid, such as an added end
+_SPARSEST = 4  # cells per state
+_COMPASS_ACTIONS = 9
+_SAMPLE = 20_000  # pairs that settle the direction of each action
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """`cells[i, j]` is the position of the state at `y[i]` and `x[j]`, or -1. A `board` is made of whole squares."""
+
+    cells: Ints
+    x: Floats
+    y: Floats
+    titles: tuple[str, str] = ("Column", "Row")
+    downwards: bool = True
+    board: bool = True
+    note: str = ""
+
+    def places(self, n_states: int) -> Floats:
+        """The column and row of each state; NaN for one that has none."""
+        places = np.full((n_states, 2), np.nan)
+        rows, columns = np.nonzero(self.cells >= 0)
+        places[self.cells[rows, columns]] = np.c_[columns, rows]
+        return places
+
+
+def _is_cell(label: Any) -> bool:
+    return isinstance(label, tuple) and len(label) == 2 and all(isinstance(part, int | np.integer) for part in label)
+
+
+def natural_lattice(labels: Labels, model: Model | None, at: Any = None) -> Lattice | None:
+    """The grid of a discretised model, or that of states labelled by pairs of whole numbers."""
+    if isinstance(model, GridMDP):
+        return _section(model, at) if len(model.shape) > 1 and min(model.shape[:2]) > 1 else None
+    if not any(map(_is_cell, itertools.islice(labels, _STRAYS + 1))):
+        return None
+    positions = [place for place, label in enumerate(labels) if _is_cell(label)]
+    points = np.array(labels.take(np.array(positions)), dtype=float)
+    low, sides = points.min(axis=0), np.ptp(points, axis=0) + 1
+    if len(labels) - len(positions) > _STRAYS or sides.min() < 2 or sides.prod() > _SPARSEST * len(positions):
+        return None
+    cells = np.full(sides.astype(int), -1)
+    cells[tuple((points - low).astype(int).T)] = positions
+    rows, columns = (first + np.arange(side) for first, side in zip(low, cells.shape, strict=True))
+    return _oriented(Lattice(cells, columns, rows), model)
+
+
+def lattice_of(labels: Labels, model: Model | None, shape: Any = None, at: Any = None) -> Lattice:
+    if shape is None:
+        if (lattice := natural_lattice(labels, model, at)) is None:
+            raise ModelError("These states are not labelled (row, column). Give shape=(rows, columns) to lay them out.")
+        return lattice
+    if not isinstance(shape, tuple | list) or len(shape) != 2:
+        raise ModelError(f"shape is {shape!r:.60}. Give (rows, columns).")
+    height, width = (read_count(side, "A side of shape", 1, len(labels)) for side in shape)
+    if not 0 <= len(labels) - height * width <= 1:
+        raise ModelError(
+            f"shape ({height}, {width}) has {height * width:,} cells, and there are {len(labels):,} states. "
+            "Give a cell to every state, or to all but a last one that is the end."
+        )
+    return Lattice(np.arange(height * width).reshape(height, width), np.arange(float(width)), np.arange(float(height)))
+
+
+def _section(model: GridMDP, at: Any) -> Lattice:
+    """The first two axes, with any others held where they are in the state `at`, or at their middles."""
+    held: Any = [side // 2 for side in model.shape]
+    if at is not None:
+        held = np.unravel_index(model.states.index(at), model.shape)
+    cells = np.arange(model.n_states).reshape(model.shape)[(slice(None), slice(None), *held[2:])]
+    others = ", ".join(f"x[{k}] = {number(model.grid[k][held[k]])}" for k in range(2, len(held)))
+    x, y = map(marks.floats, model.grid[:2])
+    return Lattice(cells.T, x, y, ("x[0]", "x[1]"), False, False, others and f"At {others}.")
+
+
+def _oriented(lattice: Lattice, model: Model | None) -> Lattice:
+    """Labels are (row, column), unless actions named for directions show that they are (x, y)."""
+    if model is None or model.layout.actions is None or len(model.layout.actions) > _COMPASS_ACTIONS:
+        return lattice
+    names = [str(action).casefold() for action in model.layout.actions]
+    upwards = [code for code, name in enumerate(names) if name in ("up", "north", "n", "u", "^", "↑")]
+    if not upwards:
+        return lattice
+    across, down = _headings(model, lattice.places(model.n_states))[upwards[0]]
+    if abs(across) > abs(down):
+        return Lattice(lattice.cells.T, lattice.y, lattice.x, ("x", "y"), bool(across < 0))
+    return Lattice(lattice.cells, lattice.x, lattice.y, downwards=bool(down <= 0))
+
+
+def _drifts(model: Model, places: Floats, pairs: Ints, reach: float) -> Floats:
+    """The mean step of each pair, in cells. No outcome counts for more than `reach`."""
+    rows = model.rows
+    starts, entries = gather(rows.indptr, pairs)
+    owner, origins = owners(starts), np.searchsorted(rows.offsets, pairs.astype(rows.offsets.dtype), "right") - 1
+    steps = np.clip(np.nan_to_num(places[rows.indices[entries]] - places[origins[owner]]), -reach, reach)
+    return np.transpose([np.bincount(owner, rows.p[entries] * step, len(pairs)) for step in steps.T])
+
+
+def _headings(model: Model, places: Floats) -> Floats:
+    """The mean step of each action over the whole grid, which walls and traps do not bend."""
+    assert model.layout.actions is not None
+    count = model.rows.n_pairs
+    pairs = np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)
+    pairs = pairs[model.layout.action_codes(pairs) >= 0]
+    codes, drifts = model.layout.action_codes(pairs), _drifts(model, places, pairs, 1)
+    totals = [np.bincount(codes, weights, len(model.layout.actions)) for weights in (*drifts.T, None)]
+    return np.transpose(totals[:2] / np.maximum(totals[2], 1))
+
+
+def arrows(model: Model, lattice: Lattice, pairs: Ints) -> list[str]:
+    """Where each pair tends to lead, as it looks on the page. A dot is for no direction, and nothing for no action."""
+    places, codes, actions = lattice.places(model.n_states), model.layout.action_codes(pairs), model.layout.actions
+    if lattice.board and actions is not None and len(actions) <= _COMPASS_ACTIONS:
+        steps, eighths = _headings(model, places)[codes], 2 if len(actions) <= 5 else 1
+    else:
+        steps, eighths = _drifts(model, places, pairs, np.inf), 1
+    angles = np.arctan2(steps[:, 1] * (-1 if lattice.downwards else 1), steps[:, 0])
+    turns = np.round(angles / (eighths * np.pi / 4)).astype(int) * eighths % 8
+    moving = np.hypot(*steps.T) > 0.02
+    # U+FE0E asks for the plain arrow where a phone would show an emoji.
+    glyphs = ["→↗↑↖←↙↓↘"[turn] + "\ufe0e" * (turn % 2) for turn in turns.tolist()]
+    return [
+        "" if code < 0 else glyph if moves else "•" for code, glyph, moves in zip(codes, glyphs, moving, strict=True)
+    ]
