@@ -13,9 +13,9 @@ from sojourn.kernels.arrays import Floats, Ints, gather, owners
 from sojourn.models.continuous import GridMDP
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
+from sojourn.models.numbers import read_count
 from sojourn.plots import marks
 from sojourn.plots.text import number
-from sojourn.sampling.effort import read_count
 
 _STRAYS = 3  # states off the grid, such as an added end
 _SPARSEST = 4  # cells per state

@@ -25,7 +25,7 @@ from sojourn.plots.vectors import values_figure
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate, solve
 
-_EUCLIDEAN_STATES = 300  # each point takes dense matrices
+_EUCLIDEAN_STATES = 60  # each point takes dense matrices
 _WHOLE_OCCUPANCY = 300
 _LARGE = 200_000  # transitions
 
