@@ -139,3 +139,8 @@ def test_odd_spaces_and_long_whole_numbers_come_back(tmp_path, suffix):
     model = sj.MRP([[1, 0, 0, 0]] * 4, [10**30 + 1, 0, 0, 0], states=states)
     sj.save(model, tmp_path / f"m{suffix}")
     assert contents(sj.load(tmp_path / f"m{suffix}")) == contents(model)
+
+
+def test_signs_tell_ratings_apart(load):
+    model = load(",AA,A,A-\nAA,1,0,0\nA,0,1,0\nA+,0,0,1\n", terminal="A-")
+    assert model.states == ["AA", "A", "A+", "A-"]

@@ -94,22 +94,25 @@ def _state_rows(table: Table, rows: pl.Series, named: set[str], corner: str | No
 def _label_column(table: Table) -> str | None:
     """The column whose cells are the headers of the others. It is the first, unless the columns were reversed."""
     names = list(table.headers)
-    headers = {_plain_name(header) for header in table.headers.values()}
+    headers = {header.casefold() for header in table.headers.values()}
     indexed = len(names) > 1 and is_row_counter(table, names[0]) and role_of(names[1]) == "state"
     for name in dict.fromkeys([*names[indexed:2], names[-1]]):
         cells = table.frame[name]
         if cells.dtype != pl.String and not cells.dtype.is_integer():
             continue
-        labels = {_plain_name(label) for label in cells.cast(pl.String).drop_nulls().unique()}
-        own = _plain_name(table.headers[name])
-        if 2 * len(labels & headers) > len(labels) and not (own in labels and _is_square(table)):
+        labels = cells.cast(pl.String).drop_nulls().unique().to_list()
+        heading = sum(not headers.isdisjoint(_as_headers(label)) for label in labels)
+        own = table.headers[name].casefold() in map(str.casefold, labels)
+        if 2 * heading > len(labels) and not (own and _is_square(table)):
             return name
     return None
 
 
-def _plain_name(label: str) -> str:
-    """What is left of a label in any case, or once R has made it a column name: X1 or V1 for 1, a.b for "a b"."""
-    return re.sub(r"^[xv](?=\d)", "", re.sub(r"\W", ".", label.casefold()))
+def _as_headers(label: str) -> set[str]:
+    """How a label may head its column, without case. R makes X1 or V1 of 1, and a.b of "a b"."""
+    label = label.casefold()
+    dotted = re.sub(r"\W", ".", label)
+    return {label, dotted} if label[:1].isalpha() else {label, "x" + dotted, "v" + dotted}
 
 
 def _refuse_bare_numbers(table: Table, corner: str) -> None:
@@ -145,14 +148,13 @@ def _unlabelled_rows(table: Table, reward: str | None) -> pl.Series | None:
 
 
 def _match(table: Table, names: list[str], labels: list[str]) -> dict[str, str]:
-    """The row label that each column stands for: the same text, or the only one with the same plain name."""
+    """The row label that each column stands for: the same text, or the only one that may be headed so."""
     exact = set(labels)
     taken = exact.intersection(table.headers[name] for name in names)
-    plain = {label: _plain_name(label) for label in labels}
-    shared = Counter(plain.values())
-    loose = {key: label for label, key in plain.items() if shared[key] == 1 and label not in taken}
+    shared = Counter(header for label in labels for header in _as_headers(label))
+    loose = {header: label for label in exact - taken for header in _as_headers(label) if shared[header] == 1}
     found = {
-        name: header if (header := table.headers[name]) in exact else loose.get(_plain_name(header)) for name in names
+        name: header if (header := table.headers[name]) in exact else loose.get(header.casefold()) for name in names
     }
     return {name: label for name, label in found.items() if label is not None}
 
