@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -21,6 +21,10 @@ from sojourn.models.optional import import_optional
 
 DENSE_LIMIT = 250_000_000  # cells in a dense result: 2 GB
 _SHOWN = 20
+_ARRAY_READS = {
+    "T", "all", "any", "argmax", "argmin", "astype", "copy", "cumsum", "dot", "dtype", "max", "mean", "min", "ndim",
+    "ravel", "round", "size", "sum", "tolist",
+}  # fmt: skip
 
 
 def digits(value: Any, error_bound: float = 0.0, most: int = 10) -> str:
@@ -77,7 +81,14 @@ def import_pandas() -> Any:
 
 
 class _ArrayLike(NDArrayOperatorsMixin, Shown):
-    """Arithmetic on a labelled result gives a plain array."""
+    """Arithmetic on a labelled result gives a plain array, and the methods that read an array work on it."""
+
+    if not TYPE_CHECKING:  # or any misspelt attribute would pass the type check
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in _ARRAY_READS:
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return getattr(np.asarray(self), name)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(out, _ArrayLike) for out in options.get("out", ())):
