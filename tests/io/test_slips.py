@@ -31,6 +31,7 @@ def test_stray_spaces_and_invisible_marks_make_no_new_state(load, typed, copies)
     [
         (CHOICES + "Low,wait,Low,1,1\nlow,go,Low,1,5\n", "line 3: The states 'Low' and 'low' differ only in case"),
         (CHOICES + "S 1,wait,S 1,1,1\nS1,go,S 1,1,5\n", "line 3: The states 'S 1' and 'S1' differ"),
+        (CHOICES + "Low,wait,Low,1,1\nLow.,go,Low,1,5\n", "line 3: The states 'Low' and 'Low.' differ"),
         (MOVES + "A,A,.5,1\na,B,.5,1\nB,A,1,2\n", "line 3: The states 'A' and 'a' differ"),
         (MOVES + "A,b,1,1\nB,B,1,2\n", "line 2: State 'b' has no way out.*'B' and 'b' differ"),
         (CHOICES + "A,wait,B,1,1\nB,Wait,A,1,5\n", "line 3: The actions 'wait' and 'Wait' differ"),

@@ -37,8 +37,8 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
         raise refusal(rows, first(rows.is_null()), table.place, "Expected the state. Fill it in, or remove the row.")
     targets = _match(table, rest, rows.unique(maintain_order=True).to_list())
     others = [name for name in rest if name not in targets]
-    paid, settings = reward_column(table, [name for name in others if name != "R" or reward], reward)  # as in SIR
-    action = next((name for name in others if role_of(name) == "action" and len(name) > 1), None)
+    paid, settings = reward_column(table, [n for n in others if n == "r" or not _is_letter(n) or reward], reward)
+    action = next((name for name in others if role_of(name) == "action" and not _is_letter(name)), None)
     once = {role: name for name in others if (role := role_of(name)) in _SETTINGS}
     others = [name for name in others if name not in (paid, action, *once.values())]
     targets |= {name: table.headers[name] for name in others if _is_state(table, name)}
@@ -80,13 +80,18 @@ def read_matrix(table: Table, reward: str | None) -> Found | None:
     )
 
 
+def _is_letter(name: str) -> bool:
+    """The R of SIR and the rating A- are states, though R and A may head rewards and actions elsewhere."""
+    return sum(map(str.isalpha, name)) == 1
+
+
 def _state_rows(table: Table, rows: pl.Series, named: set[str], corner: str | None) -> Ints:
     """The rows of states. Of those that no column is named after, totals and rows of only a caption are not."""
     kept = np.ones(len(rows), dtype=bool)
     for at in np.flatnonzero(~rows.is_in(list(named)).to_numpy()).tolist():
         bare = all(cell is None for name, cell in table.frame.row(at, named=True).items() if name != corner)
         kept[at] = not (bare or _TOTAL.fullmatch(rows[at]))
-        if kept[at] and len(rows[at]) > 1 and role_of(rows[at]) in ("reward", "cost"):
+        if kept[at] and not _is_letter(rows[at]) and role_of(rows[at]) in ("reward", "cost"):
             raise ModelError(f"{table.place(at)}: {rows[at]!r} is a row. Give it as a column, with a cell per state.")
     return np.flatnonzero(kept)
 
@@ -136,7 +141,7 @@ def _is_square(table: Table) -> bool:
 
 def _unlabelled_rows(table: Table, reward: str | None) -> pl.Series | None:
     """A header of states above as many rows of numbers gives the rows their names, in order."""
-    names = [name for name in table.headers if name != reward and (len(name) == 1 or role_of(name) not in _EXTRAS)]
+    names = [name for name in table.headers if name != reward and (_is_letter(name) or role_of(name) not in _EXTRAS)]
     if names and is_row_counter(table, names[0]):
         del names[0]
     numbers = [spelled_number(table.headers[name]) for name in names]
@@ -168,7 +173,7 @@ def _holds_numbers(table: Table, name: str) -> bool:
 
 def _is_state(table: Table, name: str) -> bool:
     """A column that no row is named after is a state without a row, unless it holds remarks or other rewards."""
-    other_rewards = role_of(name) in ("reward", "cost") and len(name) > 1
+    other_rewards = role_of(name) in ("reward", "cost") and not _is_letter(name)
     return (
         bool(table.headers[name])
         and not other_rewards

@@ -1,8 +1,9 @@
-"""Labels that differ only in case or spacing. They may be two things, as Aa and aa are, or one typed two ways."""
+"""Labels that look alike. They may be two things, as Aa and aa are, or one thing typed in two ways."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ def twins(labels: Labels | None) -> list[list[int]]:
     """
     if labels is None or labels.default:
         return []
-    text = "\0".join(map(str, labels)).casefold()
+    text = unicodedata.normalize("NFKC", "\0".join(map(str, labels)) + "\0").casefold().replace(".\0", "\0")[:-1]
     keys = (re.sub(r" (?:(?<!\d )|(?!\d))", "", text) if " " in text else text).split("\0")
     if len(keys) != len(labels) or len(set(keys)) == len(keys):
         return []
@@ -51,7 +52,9 @@ def minding_twins(draft: Draft, states: bool = True, actions: bool = True) -> It
 
 
 def _alike(labels: Labels, group: list[int]) -> str:
-    return f"The {labels.noun}s {labels[group[0]]!r} and {labels[group[1]]!r} differ only in case or spacing"
+    return (
+        f"The {labels.noun}s {labels[group[0]]!r} and {labels[group[1]]!r} differ only in case, spacing or a full stop"
+    )
 
 
 def _slip(labels: Labels, group: list[int], sign: str, state: int) -> InvalidModel:
