@@ -185,3 +185,20 @@ def test_a_tol_that_is_too_far_off_is_given_up(monkeypatch):
 
 def test_the_third_argument_is_the_time_limit():
     assert "time_limit" in sj.solve(sj.examples.tiger(), 1e-6, 1e-9).obstacle
+
+
+def test_a_cycle_of_beliefs_is_closed_at_once():
+    """Blind, with actions that set the state; the best plan alternates them, earning 2 and 3."""
+    P, gamma = np.eye(2)[[[0, 0, 1], [0, 0, 1]]], 0.999
+    solution = sj.solve(sj.POMDP(P, np.ones((2, 1)), [[-2, -2, 2], [3, 1, -3]], gamma, start=[0.81, 0.19]), tol=1e-4)
+    assert solution.lower == pytest.approx(0.81 * 2 - 0.19 * 3 + gamma * (3 + 2 * gamma) / (1 - gamma**2), abs=1e-4)
+    assert solution.iterations < 10
+
+
+def test_a_reward_that_needs_long_information_gathering_is_found():
+    """A slipping robot must pass its dock, find a landmark, and come back. Wandering is worth 0."""
+    here, stay = np.arange(100), np.eye(100)
+    P = np.stack([0.8 * np.roll(stay, by, axis=1) + 0.2 * stay for by in (-1, 1, 0)], axis=1)
+    seen, r = np.where(here % 20 == 0, 0.9, 0.02), np.outer(np.where(here % 50 == 37, 1, -1), [0, 0, 1])
+    model = sj.POMDP(P, np.c_[1 - seen, seen], r, 0.99, start=(here < 5) / 5)
+    assert sj.solve(model, tol=80).lower > 1

@@ -8,11 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints, gather, owners, segment_argmax
-from sojourn.models.beliefs import Beliefs, Branches
+from sojourn.models.beliefs import NEGLIGIBLE, Beliefs, Branches
 from sojourn.solvers.pomdp.problem import Growing, Problem
 
 _DENSE_UNKNOWNS = 400  # a controller this small is valued by one linear solve
 _MOST_IMPROVEMENTS = 30
+_MOST_MATCHED = 3000  # children that are looked up among a controller's beliefs
 _MOST_SWEEPS = 3000
 _BAND = 64  # states transposed at a time, to stay in cache
 
@@ -134,14 +135,16 @@ class LowerBound:
         branches, r = self._dynamics.branch(beliefs, owner, options), beliefs.expect(problem.r_low)[owner, options]
         highest, homes = np.unique(held, return_index=True)  # a home is a belief that a vector serves
         vectors, values = self._vectors.values[highest], np.zeros(beliefs.size)
+        own = _own_nodes(branches.children, beliefs)
         for _ in range(_MOST_IMPROVEMENTS):
             successors, later = self._dynamics.best(branches.children, vectors.T.copy(), len(vectors))
             q = r + problem.gamma * np.add.reduceat(later, branches.families[:-1])
             top = segment_argmax(q, np.searchsorted(owner, np.arange(beliefs.size + 1)))
             actions, plans = options[top], self._plan(branches, successors, top)
-            kept, heirs = _distinct(np.c_[actions, plans])
+            links = self._plan(branches, np.where(own >= 0, own, homes[successors]), top)
+            kept, heirs = _distinct(np.c_[actions, plans, links])
             actions, vectors = actions[kept], self._backed_up(actions[kept], plans[kept], vectors)
-            plans, homes = heirs[homes[plans[kept]]].astype(np.uint32), kept.astype(np.intp)
+            plans, homes = heirs[links[kept]].astype(np.uint32), kept.astype(np.intp)
             change, values = np.ptp(q[top] - values), q[top]
             if change <= precision * (1 - problem.gamma) or problem.effort.steps > limit or self._expired():
                 break
@@ -175,6 +178,14 @@ class LowerBound:
         columns = plans[node, cells.observation[cell]] * n + cells.next_state[cell]
         np.subtract.at(system, (node * n + cells.state[cell], columns), problem.gamma * chances[cell])
         return np.asarray(np.linalg.solve(system, problem.r_low.T[actions].ravel()), float).reshape(len(actions), n)
+
+
+def _own_nodes(children: Beliefs, beliefs: Beliefs) -> Ints:
+    """Which of `beliefs` each child is, or -1. Going there keeps apart the steps of a cycle that one vector serves."""
+    if children.size > _MOST_MATCHED:
+        return np.full(children.size, -1)
+    known = {key: node for node, key in enumerate(beliefs.keys())}
+    return np.array([known.get(key, -1) for key in children.normalised(NEGLIGIBLE).keys()])  # noqa: SIM118
 
 
 def _distinct(rows: Ints) -> tuple[Ints, Ints]:

@@ -17,6 +17,7 @@ _WIDEST_BEAM = 128
 _BEAM_ENTRIES = 2_000_000  # in the children of one level
 _CLOSING_ENTRIES = 10_000_000  # in the children of a controller's beliefs
 _CLOSING_SHARE = 0.3  # of the search's work
+_LEAST_RISE = 1e-3  # share of the gap that counts as progress
 _BUSIEST = 50  # beliefs that get a controller node of their own
 _SWEEP_STEPS = 3_000_000  # that a round may always spend on each bound's sweeps
 
@@ -53,6 +54,7 @@ class Search:
         self._depth = 10  # of the last beam
         self._pruned_to = 1  # vectors
         self._closed_at = 0  # steps
+        self._stalled_at, self._stalled_since = self.bounds()[0], (0, 0)  # the round and steps of its last rise
 
     @property
     def bytes_used(self) -> int:
@@ -77,9 +79,7 @@ class Search:
         effort, per_step = self._problem.effort, gap * (1 - self._problem.gamma)
         began = effort.steps
         self.rounds += 1
-        for nodes, taken in reversed(self._descend(gap, negligible)):
-            if not self._expired():
-                self._back_up(nodes, taken, 1e-3 * negligible * per_step)
+        self._trial(gap, negligible, by_policy=self.rounds % 6 == 4)
         steps = max((effort.steps - began) // 20, _SWEEP_STEPS)
         for _ in range(40):  # for as long as sweeping pays
             before = self._high()
@@ -88,8 +88,40 @@ class Search:
         if not self._expired():
             self.upper.index_points()
             self._tidy_lower(0.01 * gap)
+            self._break_stall(gap)
 
-    def _descend(self, gap: float, negligible: float) -> list[tuple[Ints, Ints]]:
+    def _trial(self, gap: float, negligible: float, by_policy: bool) -> None:
+        for nodes, taken in reversed(self._descend(gap, negligible, by_policy)):
+            if not self._expired():
+                self._back_up(nodes, taken, 1e-3 * negligible * gap * (1 - self._problem.gamma))
+
+    def _break_stall(self, gap: float) -> None:
+        """While the lower bound stands still, back it up at the corners too, after 4, 8, 16... rounds.
+
+        A loose upper bound sees no need to gather information, so the beam may never reach the beliefs from which the
+        reward can be had. Plans that pay once the state is known give the beliefs that it does reach a reason to look.
+        """
+        effort, n, low = self._problem.effort, self._problem.n_states, self.bounds()[0]
+        if low > self._stalled_at + _LEAST_RISE * gap:
+            self._stalled_at, self._stalled_since = low, (self.rounds, effort.steps)
+        rounds, steps = self.rounds - self._stalled_since[0], effort.steps - self._stalled_since[1]
+        if rounds < 4 or rounds & (rounds - 1):
+            return
+        never_rose = self._stalled_since[0] == 0  # otherwise it may simply be near the optimum
+        limit, count = effort.steps + (steps + 50 * _SWEEP_STEPS if never_rose else steps // 20), len(self.upper.q)
+        while effort.steps < limit and not self._expired():
+            before = self.lower.n_active
+            for size in (n, count):
+                nodes = np.sort(self._random.permutation(size)[:_WIDEST_BEAM])
+                self._back_up(nodes, nodes[:0], _LEAST_RISE * gap)
+            if self.lower.n_active == before:
+                break
+        while not self._expired() and (risen := self.bounds()[0]) > low + _LEAST_RISE * gap:
+            low = risen  # a new kind of plan, which only its own beliefs can refine
+            self._trial(gap, 0.2, by_policy=True)
+            self._tidy_lower(0.01 * gap)
+
+    def _descend(self, gap: float, negligible: float, by_policy: bool) -> list[tuple[Ints, Ints]]:
         """Lower the upper bound level by level. Returns each level's nodes, and the pairs that led on from it."""
         problem, upper = self._problem, self.upper
         width = min(max((len(upper.q) - problem.n_states) // (8 * self._depth), 4), _WIDEST_BEAM)
@@ -101,7 +133,7 @@ class Search:
             visited.update(nodes.tolist())
             self._visits.values[nodes] += shares * discount
             discount *= problem.gamma
-            pairs, children, parents, gaps, links = self._expand(nodes)
+            pairs, children, parents, gaps, links = self._expand(nodes, by_policy)
             offered = shares[parents] * (gaps / np.maximum(np.bincount(parents, gaps), 1e-300)[parents])
             worthy = (discount * gaps > negligible * gap * children.masses()) & (offered > least_share)
             worthy &= np.array([link not in visited for link in links.tolist()])
@@ -111,7 +143,7 @@ class Search:
             if not len(picked):
                 break
             nodes, merged = np.unique(upper.add(children.take(picked).normalised(NEGLIGIBLE)), return_inverse=True)
-            shares = np.bincount(merged, shares)
+            shares = np.asarray(np.bincount(merged, shares), float)
             self._visits.add(np.zeros(len(upper.q) - len(self._visits)))
             upper.interpolate(nodes, upper.nodes.take(nodes))
         self._depth = max(len(levels), 1)
@@ -125,7 +157,7 @@ class Search:
         picked = np.sort(candidates[np.argsort(race)[:count]])
         return picked, np.maximum(shares[picked], shares[candidates].sum() / count)
 
-    def _expand(self, nodes: Ints) -> _Expansion:
+    def _expand(self, nodes: Ints, by_policy: bool) -> _Expansion:
         """Back up the upper bound at `nodes`, and choose the action to follow from each."""
         upper, width = self.upper, self._problem.n_actions
         beliefs = upper.nodes.take(nodes)
@@ -134,7 +166,7 @@ class Search:
         q = np.full((len(nodes), width), -np.inf)
         q.flat[choices] = upper.q[nodes].flat[choices]
         actions = q.argmax(axis=1)
-        if self.rounds % 6 == 4:
+        if by_policy:
             actions = np.where(q[np.arange(len(nodes)), planned] > -np.inf, planned, actions)
         starts, kept = gather(branches.families, np.searchsorted(choices, np.arange(len(nodes)) * width + actions))
         children = branches.children.take(kept)
