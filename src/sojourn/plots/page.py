@@ -63,11 +63,12 @@ def _outline_sections(model: Any, start: Any, policy: Any) -> list[Section]:
 def _subject(model: Any, start: Any, policy: Any, seed: int) -> Subject:
     if isinstance(model, Estimate):
         fit = model if policy is None else model.evaluate(policy)
-        return Subject(fit.model, fit, start, seed)
+        return Subject(fit.model, fit, start, seed, policy is not None)
     if not isinstance(model, Model):
         remedy = "Give its .model." if hasattr(model, "model") else "Build one first, or read a file with load."
         raise ModelError(f"A report is about a model or an estimate, not a {type(model).__name__}. {remedy}")
-    return Subject(require_model(model) if policy is None else induce(model, policy), None, start, seed)
+    model = require_model(model) if policy is None else induce(model, policy)
+    return Subject(model, None, start, seed, policy is not None)
 
 
 def _finite_sections(subject: Subject) -> list[Section]:

@@ -43,8 +43,7 @@ def _answer(subject: Subject, solution: Solution) -> Iterator[str]:
         _, lower, upper = fit.interval(subject.start)
         limits = f"{fit.level * 100:g}% interval {number(lower, most=4)} to {number(upper, most=4)}"
         amount = f"estimated at {number(expected, bound, 4)}" + f" ({limits})" * (not np.isnan(lower))
-    acting = " under the best policy" * subject.decides
-    yield f"From {subject.origin}, the expected {total} {subject.reward}{acting} is {amount}."
+    yield f"From {subject.origin}, the expected {total} {subject.reward}{subject.acting} is {amount}."
     if subject.decides and len(begins) == 1 and (action := subject.actions(solution.choices.pairs[begins])[0]):
         yield f"The best first action is “{action}”."
     live = np.delete(np.arange(len(values)), subject.model.terminal_positions)

@@ -43,9 +43,10 @@ def largest(values: Floats, count: int) -> Ints:
 class Subject:
     """`solution` is None where the model has no values; `refusal` says why, if it was asked for them."""
 
-    def __init__(self, model: Model, fit: Estimate | None, start: Any, seed: Any) -> None:
+    def __init__(self, model: Model, fit: Estimate | None, start: Any, seed: int, given_policy: bool) -> None:
         self.model, self.fit, self.seed = model, fit, seed
         self.decides, self.pays = isinstance(model, MDP), not isinstance(model, MarkovChain)
+        self.acting = " under the given policy" if given_policy else " under the best policy" * self.decides
         self.sign = 1 if model.sense == "max" else -1
         self.reward, self.value = ("reward", "value") if model.sense == "max" else ("cost", "cost")
         self.start = self._start(start)
