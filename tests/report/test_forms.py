@@ -54,7 +54,8 @@ RESULTS = {
     "occupancy": lambda: [sj.occupancy(mrp), sj.occupancy(mrp, TAG)],
     "return_variance": lambda: [sj.return_variance(mrp)],
     "simulate": lambda: [
-        runs := sj.simulate(mrp, TAG, 5, 50, seed=0), runs[0], sj.simulate(lqr, [1, 0], 3), sj.simulate(tiger, steps=3)
+        runs := sj.simulate(mrp, TAG, 5, 50, seed=0), runs[0], sj.simulate(lqr, [1, 0], 3),
+        sj.simulate(tiger, steps=3, policy="listen"),
     ],
     "solve": lambda: [sj.solve(mdp), sj.solve(tiger, tol=1), sj.solve(lqr), sj.solve(endless)],
     "solve_average": lambda: [sj.solve_average(mdp)],

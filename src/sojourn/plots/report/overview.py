@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import astuple
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def _answer(subject: Subject, solution: Solution) -> Iterator[str]:
     total = "total" if subject.model.gamma == 1 else "discounted"
     amount = "undefined" if np.isnan(expected) else number(expected, bound)
     if (fit := subject.fit) is not None:
-        _, lower, upper = fit.interval(subject.start)
+        _, lower, upper = astuple(fit.interval(subject.start))
         limits = f"{fit.level * 100:g}% interval {number(lower, most=4)} to {number(upper, most=4)}"
         amount = f"estimated at {number(expected, bound, 4)}" + f" ({limits})" * (not np.isnan(lower))
     yield f"From {subject.origin}, the expected {total} {subject.reward}{subject.acting} is {amount}."
