@@ -116,3 +116,25 @@ def test_a_result_never_replaces_its_model(tmp_path):
     with pytest.raises(sj.ModelError, match="is an input"):
         invoke("solve", path, "-o", tmp_path / ".." / tmp_path.name / "study.csv")
     assert contents(sj.load(path)) == contents(sj.examples.study())
+
+
+def test_a_label_outside_the_pipes_code_page_is_escaped(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = sojourn("solve", "-", given="gamma: 0.5\nrewards: {晴: 1}\ntransitions: {晴: {晴: 1}}".encode())
+    assert (done.returncode, done.stdout.split()[2]) == (0, rb"\u6674")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".sojourn", ".json"])
+def test_a_full_disk_leaves_the_old_file(tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    path, limits = tmp_path / f"m{suffix}", resource.getrlimit(resource.RLIMIT_FSIZE)
+    large = sj.MarkovChain(np.random.default_rng(0).random((50, 50)), normalize=True)
+    sj.save(large, path)
+    sj.save(sj.examples.study(), path)
+    with pytest.raises(OSError, match="too large"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+            sj.save(large, path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(sj.load(path)) == contents(sj.examples.study()) and list(tmp_path.iterdir()) == [path]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import io
 import os
 import pkgutil
 import re
@@ -93,6 +94,8 @@ def in_option_terms(message: str, app: typer.Typer) -> str:
 def main() -> None:
     """Bad input ends in one message on standard error and status 2."""
     app = build_app()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's code page may lack a label's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="sojourn")
     except BrokenPipeError:

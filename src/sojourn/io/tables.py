@@ -177,6 +177,9 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
 
             write_workbook(frame, draft)
         elif suffix == ".parquet":
-            frame.write_parquet(draft)
+            try:
+                frame.write_parquet(draft)
+            except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
+                raise OSError(f"{path} could not be written: {error}") from None
         else:
             write_delimited(frame, draft, "\t" if suffix == ".tsv" else ",")
