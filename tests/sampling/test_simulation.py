@@ -70,6 +70,14 @@ def test_one_seed_gives_one_result_interpreted_or_compiled(model, both_ways):
     assert fast.equals(slow)
 
 
+@pytest.mark.parametrize("choices", [1, 3])
+def test_legs_that_are_slow_to_meet_are_mended_into_the_uncut_path(choices, both_ways):
+    n, rng = 1100, np.random.default_rng(0)
+    P = sum(np.eye(n)[rng.permutation(n)] for _ in range(choices)) / choices
+    fast, slow = both_ways(lambda: sj.simulate(sj.MarkovChain(P), 0, 30_000, seed=5).indices)
+    assert np.array_equal(fast, slow)
+
+
 def test_one_seed_gives_one_result_on_any_threads_and_for_any_size(monkeypatch):
     model, results = sj.examples.student(), []
     for threads in ("1", "2", "7"):

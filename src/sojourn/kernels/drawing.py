@@ -48,6 +48,19 @@ def as_uniform(bits: Any) -> Any:
 
 
 @inline
+def split_bits(bits: Any, count: Any) -> tuple[Any, Any]:
+    """The 128-bit product bits * count. Its high half picks one of `count` slots, and its low half a side."""
+    return ((bits >> _32) * count + (((bits & _LOW) * count) >> _32)) >> _32, bits * count
+
+
+@inline
+def read_slot(table: Alias, slot: Any, share: Any) -> tuple[Any, Any]:
+    place = slot << _1
+    second = np.uint64(share >= table.slots[place])
+    return place + second, (table.slots[place + _1] >> (second << _5)) & _LOW
+
+
+@inline
 def draw(table: Alias, row: Any, bits: Any) -> tuple[Any, Any]:
     """The side that `bits` choose in a row, numbered over the whole table, and its target. Takes arrays too."""
     if table.width:
@@ -56,10 +69,8 @@ def draw(table: Alias, row: Any, bits: Any) -> tuple[Any, Any]:
     else:
         first = np.uint64(table.starts[row])
         count = np.uint64(table.starts[np.uint64(row) + _1]) - first
-    # Of the 128-bit product bits * count, the high half picks the slot and the low half the side.
-    place = (first + (((bits >> _32) * count + (((bits & _LOW) * count) >> _32)) >> _32)) << _1
-    second = np.uint64(bits * count >= table.slots[place])
-    return place + second, (table.slots[place + _1] >> (second << _5)) & _LOW
+    slot, share = split_bits(bits, count)
+    return read_slot(table, first + slot, share)
 
 
 @kernel
@@ -141,34 +152,72 @@ def record_walks(table: Alias, keys: Array, first: Ints, places: Ints, lengths: 
 
     Unless `sides` is empty, it gets the side by which each state was left.
     """
-    lanes = np.empty((LANES, 3), dtype=np.uint64)  # key, state and place
+    streams, width = np.zeros(LANES, dtype=np.uint64), np.uint64(table.width)
+    slots, shares = np.empty(LANES, dtype=np.uint64), np.empty(LANES, dtype=np.uint64)
+    states, origins = np.empty(LANES, dtype=np.uint64), np.empty(LANES, dtype=np.uint64)
+    lasts = np.empty(LANES, dtype=np.int64)
     for low in range(0, len(keys), LANES):
-        count = min(LANES, len(keys) - low)
-        together = lengths[low] if count > 1 else 0
+        count, done = min(LANES, len(keys) - low), 0
         for lane in range(count):
-            lanes[lane, 0], lanes[lane, 1], lanes[lane, 2] = keys[low + lane], first[low + lane], places[low + lane]
-            together = min(together, lengths[low + lane])
-        for step in range(together):
+            walk = low + lane
+            streams[lane], states[lane], origins[lane], lasts[lane] = (
+                keys[walk],
+                first[walk],
+                places[walk],
+                lengths[walk],
+            )
+        while count:
+            together = lasts[0]
             for lane in range(count):
-                bits, place = random_bits(lanes[lane, 0], step + 1), lanes[lane, 2] + np.uint64(step)
-                lanes[lane, 1] = take_step(table, lanes[lane, 1], bits, place, path, sides)
-        for lane in range(count):
-            key, state, origin = lanes[lane, 0], lanes[lane, 1], places[low + lane]
-            for step in range(together, lengths[low + lane]):
-                state = take_step(table, state, random_bits(key, step + 1), origin + step, path, sides)
+                together = min(together, lasts[lane])
+            if width and count > LANES // 2 and not len(sides):  # slots that no state affects are picked as vectors
+                for step in range(done, together):
+                    for lane in range(LANES):
+                        slots[lane], shares[lane] = split_bits(random_bits(streams[lane], step + 1), width)
+                    for lane in range(count):
+                        states[lane] = following = read_slot(table, states[lane] * width + slots[lane], shares[lane])[1]
+                        path[origins[lane] + np.uint64(step + 1)] = following
+            else:
+                for step in range(done, together):
+                    for lane in range(count):
+                        bits, place = random_bits(streams[lane], step + 1), origins[lane] + np.uint64(step)
+                        states[lane] = take_step(table, states[lane], bits, place, path, sides)
+            done = together
+            for lane in range(count - 1, -1, -1):
+                if lasts[lane] == done:  # the last lane moves into one whose walk is over
+                    count -= 1
+                    streams[lane], states[lane] = streams[count], states[count]
+                    origins[lane], lasts[lane] = origins[count], lasts[count]
 
 
 @kernel
-def mend_walks(table: Alias, keys: Array, first: Ints, places: Ints, lengths: Ints, path: Ints, sides: Ints) -> None:
-    """Redo, in order, each recorded walk that should have begun at `path[places[i]]`, until it meets its old self."""
-    for walk in range(len(keys)):
-        key, origin = keys[walk], places[walk]
-        state, recorded = np.uint64(path[origin]), np.uint64(first[walk])
-        for step in range(lengths[walk]):
-            if state == recorded:
-                break
-            recorded = np.uint64(path[np.uint64(origin + step + 1)])
-            state = take_step(table, state, random_bits(key, step + 1), origin + step, path, sides)
+def mend_walks(
+    table: Alias, keys: Array, first: Ints, places: Ints, lengths: Ints, path: Ints, sides: Ints, width: int
+) -> None:
+    """Redo each recorded walk that should have begun at `path[places[i]]`, until it meets its old self.
+
+    `width` walks go side by side. Mending one may move the start of the next, so only width 1 leaves all of them right.
+    """
+    states = np.empty(width, dtype=np.uint64)
+    apart = np.empty(width, dtype=np.int64)  # the walks that have not met their old selves
+    for low in range(0, len(keys), width):
+        count = step = 0
+        for walk in range(low, min(low + width, len(keys))):
+            origin = path[places[walk]]
+            if origin != first[walk] and lengths[walk]:
+                first[walk], states[count], apart[count] = origin, origin, walk
+                count += 1
+        while count:
+            step += 1
+            kept = 0
+            for lane in range(count):
+                walk = apart[lane]
+                recorded, bits = np.uint64(path[np.uint64(places[walk] + step)]), random_bits(keys[walk], step)
+                state = take_step(table, states[lane], bits, places[walk] + step - 1, path, sides)
+                if state != recorded and step < lengths[walk]:
+                    states[kept], apart[kept] = state, walk
+                    kept += 1
+            count = kept
 
 
 @kernel

@@ -24,6 +24,8 @@ LONGEST_EPISODE = 100_000_000  # steps, where no number is asked for
 MOST_EPISODES = 100_000_000
 _PIECE = 1 << 22  # steps in one call of a kernel
 _WORTH_A_THREAD = 1 << 16
+_SLOW_TO_MEET = 1000  # states: among this many, legs take long enough to meet for mending to be worth sharing
+_SHARED_MENDS = 2
 _PERIODS = 840  # a multiple of every period up to 8: walks out of phase would never meet
 
 
@@ -132,8 +134,11 @@ def record(outcomes: Outcomes, keys: Array, first: Ints, bounds: Ints, with_entr
     cuts = np.searchsorted(walks.places, [total * share // shares for share in range(shares + 1)]).tolist()
     parts = [[each[low:high] for each in walks] for low, high in itertools.pairwise(cuts) if low < high]
     in_parallel(lambda part: loop(table, *part, *written), parts)
-    for part in parts if walks is not whole else ():
-        drawing.mend_walks.compiled(table, *part, *written)
+    if walks is not whole:
+        mend = drawing.mend_walks.compiled
+        for _ in range(_SHARED_MENDS if len(table.starts) > _SLOW_TO_MEET else 0):
+            in_parallel(lambda part: mend(table, *part, *written, drawing.LANES), parts)
+        mend(table, *walks, *written, 1)
     return path, outcomes.entries[sides] if with_entries else None
 
 

@@ -46,6 +46,7 @@ def command(
     step: Annotated[str | None, _of_log("the time between rows, such as 7d.", "LENGTH")] = None,
     gaps: Annotated[str | None, _of_log("what to do at a gap in time.", "refuse|split|ignore")] = None,
     dead_ends: Annotated[str | None, _of_log("what to do with states never left.", "refuse|censor")] = None,
+    spellings: Annotated[str | None, _of_log("what to do with labels that look alike.", "refuse|merge|keep")] = None,
     level: Annotated[float | None, _of_log("the confidence of the intervals.", "NUMBER")] = None,
 ) -> None:
     """Write one HTML page that explains a model or a log, and works offline."""
@@ -62,7 +63,7 @@ def command(
     fitting = {
         "state": state, "id": id, "time": time, "action": action, "next_state": next_state, "weight": weight,
         "wide": wide, "earns": earns, "ended": ended, "step": step, "gaps": gaps, "dead_ends": dead_ends,
-        "level": level,
+        "spellings": spellings, "level": level,
     }  # fmt: skip
     fitting = {name: given for name, given in fitting.items() if given is not None}
     subject = None
