@@ -38,7 +38,7 @@ def _padded(rows: Rows, gamma: float) -> Fill:
         induction.pad.compiled(indptr, rows.pattern[2], rows.p, width, indices, p)
         indices.flags.writeable = p.flags.writeable = False  # like a model's own, so that one compiled loop serves
     loop, model = induction.induct_padded.compiled, (width, offsets, indices, p, rows.r, gamma)
-    parts = Parts(rows.indptr.take(rows.offsets), 0.5)
+    parts = Parts(rows.indptr.take(rows.offsets))
 
     def fill(steps: range, values: Floats, pairs: Ints, size: float) -> float:
         pairs = unsigned(pairs)

@@ -62,12 +62,12 @@ class Fill:
         self.held = fronts.list_members.compiled(plan.starts, plan.lows, firsts, ends, *tree)
         self.sizes = np.diff(self.spans)
         self.cells = np.append(0, np.cumsum(self.counts * self.sizes))
+        sizes = self.sizes.astype(float)
+        self.work = float((sizes**3 - (sizes - self.counts) ** 3).sum() / 3)  # multiplications
 
     def within(self, most_work: float, most_cells: float) -> bool:
         """Whether it takes no more multiplications than that, and no more numbers for one triangle."""
-        sizes = self.sizes.astype(float)
-        work = (sizes**3 - (sizes - self.counts) ** 3).sum() / 3
-        return bool(self.held >= 0 and work <= most_work and self.cells[-1] + self.held <= most_cells)
+        return bool(self.held >= 0 and self.work <= most_work and self.cells[-1] + self.held <= most_cells)
 
 
 def affordable_dissection(

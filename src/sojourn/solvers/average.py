@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from sojourn.solvers.rational import Rational
 
 _USEFUL_BIAS = 1e-3  # the loosest bound, as a share of the bias's size, that is not refused
+_QUICK_IN_FRACTIONS = 50  # states
 _PRINTED_BIAS = 1000  # states, up to which printing a solution computes its bias
 
 
@@ -167,6 +168,11 @@ def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> 
     if not answer.error_bound <= wanted(answer) and rows.n_pairs == rows.n_states:
         with contextlib.suppress(AccuracyError):
             answer = min(answer, chain_gains(rows), key=lambda each: each.error_bound)
+    if not answer.error_bound <= wanted(answer) and rows.n_pairs > rows.n_states > _QUICK_IN_FRACTIONS:
+        from sojourn.solvers.wells import Deep
+
+        deep = Deep("auto", floating.device, floating.progress, rounding=0.0)
+        answer = min(answer, _optimal(graph, cycles, deep, width, floating), key=lambda each: each.error_bound)
     if not answer.error_bound <= wanted(answer):
         answer = _rescued(answer, rows, floating, in_fractions)
     if not answer.error_bound <= wanted(answer):
