@@ -16,10 +16,10 @@ import sojourn as sj
 from sojourn.plots.report.slider import stops
 
 
-def timed(call, *arguments, **options):
-    began = time.perf_counter()
+def timed(call, *arguments, clock=time.perf_counter, **options):
+    began = clock()
     call(*arguments, **options)
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def small(folder):
@@ -33,11 +33,12 @@ def small(folder):
 
 
 def large(folder, family, size):
+    """In seconds of CPU, summed over the cores."""
     workload = workloads.FAMILIES[family][0](int(size), 0)
     model = sj.MDP.from_pairs(workload.P, workload.r, workload.offsets, workload.gamma)
     sj.solve(model.replace(gamma=0.1))  # loads the kernels
-    solves = sum(timed(sj.solve, model.replace(gamma=gamma)) for gamma in stops(model))
-    whole = timed(sj.report, model, folder / "model.html")
+    solves = sum(timed(sj.solve, model.replace(gamma=gamma), clock=time.process_time) for gamma in stops(model))
+    whole = timed(sj.report, model, folder / "model.html", clock=time.process_time)
     print(f"{model}: report {whole:.1f} s, {megabytes(folder):.1f} MB; its {len(stops(model))} solves {solves:.1f} s")
 
 

@@ -169,6 +169,11 @@ def test_a_policy_replaces_the_best_one(tmp_path):
     assert f"From “Class 3”, the expected total reward under the given policy is {96 / 13:.6g}." in text
 
 
+def test_a_log_without_rewards_is_a_chain(tmp_path):
+    text = written(tmp_path, sj.estimate(list("abbabcabca"), gamma=0.9))
+    assert "Markov chain with 3 states, fitted to 9" in text and 'id="discount"' not in text
+
+
 def test_costs_are_best_where_they_are_least(tmp_path):
     text = written(tmp_path, sj.MRP(np.eye(2), [1, 3], 0.5, ["cheap", "dear"], sense="min"))
     assert "The best place to be is “cheap” (2), and the worst is “dear” (6)." in text

@@ -19,7 +19,8 @@ from sojourn.models.pomdp import POMDP
 from sojourn.plots.report import others, overview, slider, travel, worth
 from sojourn.plots.report.blocks import Block, Paragraph, Section
 from sojourn.plots.report.rendering import render
-from sojourn.plots.report.subject import Subject, name
+from sojourn.plots.report.subject import Subject
+from sojourn.plots.text import spelled
 from sojourn.sampling.streams import Streams
 
 
@@ -39,7 +40,7 @@ def report(
             sections = _outline_sections(model, start, policy)
         else:
             sections = _finite_sections(_subject(model, start, policy, seed))
-        heading = "Model report" if title is None else name(title)
+        heading = "Model report" if title is None else spelled(title)
         draft.write_bytes(render(heading, [each for each in sections if each.blocks]).encode(errors="replace"))
 
 

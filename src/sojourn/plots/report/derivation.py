@@ -8,7 +8,8 @@ from html import escape, unescape
 from typing import Any
 
 from sojourn.models.display import notebook_html, text_table
-from sojourn.plots.report.subject import name, number
+from sojourn.plots.report.subject import number
+from sojourn.plots.text import spelled
 from sojourn.teaching.documents import Text
 
 _SYMBOLS = {
@@ -26,7 +27,7 @@ class Html(Text):
     times = "\N{MULTIPLICATION SIGN}"
 
     def label(self, label: Any) -> str:
-        return escape(name(label))
+        return escape(spelled(label))
 
     def number(self, value: Any, error_bound: float = 0.0) -> str:
         return number(value, error_bound)

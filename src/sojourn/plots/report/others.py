@@ -10,7 +10,8 @@ from sojourn.models.lqr import LQR
 from sojourn.models.pomdp import POMDP
 from sojourn.plots.figures import plot
 from sojourn.plots.report.blocks import Block, Figure, Paragraph, Printed, Table
-from sojourn.plots.report.subject import LISTED_STATES, name
+from sojourn.plots.report.subject import LISTED_STATES
+from sojourn.plots.text import spelled
 from sojourn.solvers.verbs import solve
 
 _SEARCH_SECONDS = 10
@@ -47,7 +48,7 @@ def values(outline: Outline) -> Iterator[Block]:
     yield Figure(plot(solution), "The solution")
     if isinstance(model, POMDP) and model.n_states <= LISTED_STATES:
         columns = {
-            "State": list(map(name, model.states)),
-            "Action": [name(solution.action(state)) for state in model.states],
+            "State": list(map(spelled, model.states)),
+            "Action": [spelled(solution.action(state)) for state in model.states],
         }
         yield Table(columns, caption="What the policy does when it is sure of the state.")

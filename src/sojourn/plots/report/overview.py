@@ -27,9 +27,11 @@ def summary(subject: Subject) -> Iterator[Block]:
     if model.layout.actions is not None:
         facts["Actions"] = f"{len(model.layout.actions):,}"
     facts["Transitions"] = f"{model.rows.n_entries:,}"
-    if model.gamma is not None:
+    if subject.pays and model.gamma is not None:
         facts["Gamma"] = f"{model.gamma:.15g}"
-    if solution is not None:
+    if subject.fit is not None:  # the solver's bound would pass for the estimate's accuracy
+        facts["Steps seen"] = f"{subject.fit.n_transitions:,}"
+    elif solution is not None:
         facts["Error bound"] = bound_text(solution.error_bound)
     yield Facts(facts)
 
@@ -63,7 +65,7 @@ def _description(subject: Subject) -> Iterator[str]:
     source = "" if fit is None else f", fitted to {counted(fit.n_transitions, 'observed transition')}"
     yield f"This is a Markov {kind} with {counted(model.n_states, 'state')}{source}."
     if ends:
-        yield f"It ends in {subject.state(model.terminal_positions[0]) if ends == 1 else f'any of {ends:,} states'}."
+        yield f"It can end in {subject.state(model.terminal_positions[0]) if ends == 1 else f'{ends:,} of them'}."
     if not subject.pays:
         yield f"It has no rewards. {shape(subject)}"
     elif model.gamma is None:

@@ -37,7 +37,11 @@ function draw(figure) {
   const { data, layout } = dataIn(figure);
   const plot = figure.querySelector(".plot");
   plot.style.height = `${layout.height ?? 420}px`;
-  if (layout.width) plot.style.width = `${layout.width}px`; // too wide for a phone, so it scrolls there
+  if (layout.width) {
+    plot.style.width = `${layout.width}px`;
+    const hint = figure.previousElementSibling;
+    new ResizeObserver(() => (hint.hidden = figure.clientWidth >= layout.width)).observe(figure);
+  }
   const config = { responsive: !layout.width, displaylogo: false, modeBarButtons: [["toImage", "resetViews"]] };
   return Plotly.newPlot(plot, data, layout, config);
 }

@@ -14,16 +14,13 @@ from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.finite import MDP, MarkovChain, Model
 from sojourn.models.policies import induce
 from sojourn.plots import text
+from sojourn.plots.text import spelled
 from sojourn.solvers.average import AverageSolution, solve_average
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve
 
 LISTED_STATES = 200  # a larger model's tables have only its best and worst states
 EXTREMES = 10
-
-
-def name(label: Any) -> str:
-    return "" if label is None else text.spelled(label)
 
 
 def number(value: Any, error_bound: float = 0.0, most: int = 6) -> str:
@@ -45,7 +42,9 @@ class Subject:
 
     def __init__(self, model: Model, fit: Estimate | None, start: Any, seed: int, given_policy: bool) -> None:
         self.model, self.fit, self.seed = model, fit, seed
-        self.decides, self.pays = isinstance(model, MDP), not isinstance(model, MarkovChain)
+        self.decides = isinstance(model, MDP)
+        # A log without rewards is fitted as a process that pays nothing.
+        self.pays = not isinstance(model, MarkovChain) and (fit is None or bool(model.rows.reward_sizes().any()))
         self.acting = " under the given policy" if given_policy else " under the best policy" * self.decides
         self.sign = 1 if model.sense == "max" else -1
         self.reward, self.value = ("reward", "value") if model.sense == "max" else ("cost", "cost")
@@ -84,13 +83,13 @@ class Subject:
     def state(self, position: int) -> str:
         """A state within a sentence."""
         label = self.model.states[position]
-        return f"“{name(label)}”" if isinstance(label, str) else f"state {name(label)}"
+        return f"“{spelled(label)}”" if isinstance(label, str) else f"state {spelled(label)}"
 
     def states(self, positions: Ints) -> list[str]:
-        return list(map(name, self.model.states.take(positions)))
+        return list(map(spelled, self.model.states.take(positions)))
 
     def actions(self, pairs: Ints) -> list[str]:
-        return list(map(name, self.model.layout.action_labels(pairs)))
+        return ["" if action is None else spelled(action) for action in self.model.layout.action_labels(pairs)]
 
     def listed(self, solution: Solution) -> Ints:
         """The states in a table of values: all, or the start, the best and the worst."""

@@ -68,7 +68,8 @@ def returns(subject: Subject) -> Iterator[Block]:
     yield _followed(subject, text)
     low, median, high = np.quantile(sample.returns, [0.05, 0.5, 0.95])
     quantiles = {"5th percentile": low, "Median": median, "95th percentile": high}
-    yield Facts({measure: number(amount, sample.bias_bound, 3) for measure, amount in quantiles.items()})
+    roughness = max(sample.bias_bound, sample.standard_error / 2)
+    yield Facts({measure: number(amount, roughness) for measure, amount in quantiles.items()})
     yield Figure(plot(sample, exact=subject.solution), "The distribution of sampled returns")
 
 
