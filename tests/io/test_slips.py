@@ -145,3 +145,9 @@ def test_odd_spaces_and_long_whole_numbers_come_back(tmp_path, suffix):
 def test_signs_tell_ratings_apart(load):
     model = load(",AA,A,A-\nAA,1,0,0\nA,0,1,0\nA+,0,0,1\n", terminal="A-")
     assert model.states == ["AA", "A", "A+", "A-"]
+
+
+def test_an_action_that_appears_only_in_the_middle_of_a_long_table(load):
+    rows = [f"s{state},{action},s{state},1,0\n" for state in range(1500) for action in ("stay", "go")]
+    model = load(CHOICES + "".join([*rows[:1500], "s749,rare,s0,1,7\n", *rows[1500:]]))
+    assert model.actions == ["stay", "go", "rare"] and model.r.sum() == model.r[1500] == 7

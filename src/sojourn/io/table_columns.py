@@ -134,11 +134,23 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 def _coded(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
     """`known` and the new labels as they first appear, and the position of each cell among those."""
+    if len(cells) > 1000 and known.is_empty() and (coded := _few(cells)):
+        return coded
     if len(cells) > 1000 and len(cells.head(1000).rle()) < 500:  # a run of equal cells is looked up once
         runs = cells.rle().struct.unnest()
         known, codes = _looked_up(runs["value"].alias("label"), known)
         return known, np.repeat(codes, to_array(runs["len"]))
     return _looked_up(cells, known)
+
+
+def _few(cells: pl.Series) -> tuple[pl.Series, Ints] | None:
+    """The short way for labels that all appear in the first rows, as actions mostly do."""
+    known = cells.head(1000).unique(maintain_order=True)
+    if not cells.tail(1000).is_in(known.to_list()).all():
+        return None
+    code = pl.col("label").cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
+    codes = cells.to_frame().lazy().select(code).collect(engine="streaming").to_series()
+    return None if codes.has_nulls() else (known, to_array(codes))
 
 
 def _looked_up(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
