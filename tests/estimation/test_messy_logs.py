@@ -123,3 +123,15 @@ def test_cross_tables_hold_counts():
     crossed = pd.crosstab(pd.Series(list("aabb")), pd.Series(list("abac")))
     for log in (crossed, pl.DataFrame({"from": ["a", "b"], "a": [1, 1], "b": [1, 0], "c": [0, 1]})):
         assert np.asarray(sj.estimate(log, terminal="c").counts).tolist() == [[1, 1, 0], [1, 0, 1], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("corner", ["", "from", "state"])
+def test_a_file_whose_rows_are_named_like_its_columns_holds_counts(corner, tmp_path):
+    (path := tmp_path / "counts.csv").write_text(f"{corner},dry,wet\ndry,80,20\nwet,30,20\n")
+    fit = sj.estimate(path, reward={"dry": 1}, gamma=0)
+    assert (np.asarray(fit.counts).tolist(), fit.values.tolist()) == ([[80, 20], [30, 20]], [1, 0])
+
+
+def test_one_stray_time_that_sets_the_step_is_named():
+    with pytest.raises(sj.ModelError, match=r"further apart than row 5 \(id 'c0', time 5.5\)"):
+        sj.estimate(slipped("time", 5.5))

@@ -27,13 +27,18 @@ _TOTALS = ("all", "total", "sum", "grand total")
 _FEW_STEPS = 12  # so few sequences of so few steps are hardly a log
 
 
+def names_columns(roles: Mapping[str, Any]) -> bool:
+    """Whether an argument is given that only a log has a use for."""
+    return any(value is not None for role, value in roles.items() if role != "reward")
+
+
 def holds_counts(log: Any, roles: Mapping[str, Any], states: Any, terminal: Any) -> bool:
     """Whether a positional argument is a matrix of counts, because it cannot sensibly be a log."""
     if isinstance(log, Mapping):
         return bool(log) and all(isinstance(row, Mapping) for row in log.values())
     if is_sparse(log) or isinstance(log, LabelledMatrix):
         return True
-    if any(value is not None for role, value in roles.items() if role != "reward"):
+    if names_columns(roles):
         return False
     if is_frame(log):
         return _is_cross_table(log)
@@ -63,9 +68,13 @@ def _is_cross_table(frame: Any) -> bool:
         return False
     if table.schema[table.columns[0]] == nw.String:
         index, columns = table.get_column(table.columns[0]).to_list(), columns[1:]
-    rows = set(map(str, () if index is None else index))
     numeric = sum(kind.is_numeric() for kind in table.schema.values()) == len(columns)
-    return numeric and len(rows) == len(table) and 2 * len(rows & set(columns)) > max(len(rows), len(columns))
+    return numeric and index is not None and _named_alike(index, columns)
+
+
+def _named_alike(rows: Any, columns: list[str]) -> bool:
+    names = set(map(str, rows))
+    return len(names) == len(rows) and 2 * len(names & set(columns)) > max(len(names), len(columns))
 
 
 def _square_holds_counts(cells: Array, reward: Any, states: Any, terminal: Any) -> bool | None:
@@ -97,11 +106,17 @@ def _nested(rows: Sequence[Any], columns: Sequence[Any], cells: Any) -> dict[Any
     return {row: dict(zip(columns, line.tolist(), strict=True)) for row, line in zip(rows, cells, strict=True)}
 
 
-def _read_file(path: Any) -> dict[Any, dict[Any, Any]]:
-    from sojourn.io.spelling import typed_values
-    from sojourn.io.tables import open_table
+def counts_in_file(table: Any) -> dict[Any, dict[Any, Any]] | None:
+    """The counts of an opened file whose rows are named like its columns; None for any other."""
+    first, *names = table.frame.columns
+    if table.frame.height > 2 * len(names) or not _named_alike(table.frame[first].to_list(), names):
+        return None
+    return _read_table(table)
 
-    table = open_table(path)
+
+def _read_table(table: Any) -> dict[Any, dict[Any, Any]]:
+    from sojourn.io.spelling import typed_values
+
     first, *names = table.frame.columns
     if (
         not names
@@ -119,7 +134,9 @@ def _read_counts(counts: Any, states: Any) -> Draft:
     if isinstance(counts, LabelledMatrix):
         counts, states = counts.values, counts.columns if states is None else states
     elif isinstance(counts, str | os.PathLike):
-        counts = _read_file(counts)
+        from sojourn.io.tables import open_table
+
+        counts = _read_table(open_table(counts))
     elif is_frame(counts) and (parts := frame_parts(counts))[0] is not None and parts[1] != Labels(len(parts[1])):
         counts = _nested(parts[0], parts[1], parts[2])
     try:

@@ -10,12 +10,12 @@ import numpy as np
 
 from sojourn.errors import LabelError, ModelError
 from sojourn.estimation.coding import Coded, Place, as_labels, factorise
-from sojourn.estimation.counts import counts_in, holds_counts, link_counts
+from sojourn.estimation.counts import counts_in, counts_in_file, holds_counts, link_counts, names_columns
 from sojourn.estimation.findings import Finding, RowCounts, counted
 from sojourn.estimation.linking import Linked, Linker, find_label, terminal_mask
 from sojourn.estimation.log import Log
 from sojourn.estimation.result import Estimate
-from sojourn.estimation.sources import open_log
+from sojourn.estimation.sources import FileColumns, open_log
 from sojourn.estimation.spellings import Speller
 from sojourn.estimation.stated import stated_rewards
 from sojourn.estimation.tables import Table, read_long, read_wide
@@ -124,6 +124,9 @@ def _link(
     roles["reward"] = roles["reward"] if stated is None else False
     simulated = _simulated_model(log)
     source = open_log(log if simulated is None else _episode_columns(log), roles)
+    may_count = not names_columns(roles | {"wide": wide, "step": step})
+    if may_count and isinstance(source, FileColumns) and (counts := counts_in_file(source.table)):
+        return link_counts(counts, states, terminal, roles["reward"] if stated is None else stated)
     table = read_long(source, roles, step) if wide is None or wide is False else read_wide(source, roles, wide)
     if simulated is None and spellings != "keep":
         table = Speller(spellings == "merge", table.place).table(table, states is None or spellings == "merge")

@@ -183,10 +183,14 @@ class Linker:
             )
         rows = np.flatnonzero((apart > spacing.longest) & (following[:-1] >= 0))
         if len(rows) and gaps == "refuse":
+            origin = ""
+            if 2 * len(rows) > len(apart) and (single := apart <= spacing.longest).any():  # one time may be a slip
+                row = self._first_within_id(single)
+                origin = f" Most rows are further apart than {self.place(row)} and {self.place(row + 1)}; check those."
             raise ModelError(
                 f"There is a gap between {self.place(rows[0])} and {self.place(rows[0] + 1)}, where the step is "
                 f"{spacing.step}; the log has {counted(len(rows), 'gap')}. Give gaps='split' to count no transition "
-                f"across a gap, or {ignore}."
+                f"across a gap, or {ignore}.{origin}"
             )
         following[rows] = _FATES["before_gap"]
 

@@ -62,14 +62,14 @@ class FileColumns(Columns):
             return {_loosely(role if roles[role] is None else roles[role]) for role in chosen if is_name(roles[role])}
 
         key, numbers = names_of("state"), names_of("reward", "weight") - names_of("state", "id", "action")
-        self._table = open_table(
+        self.table = open_table(
             path, lambda cells: len(key) > 0 and sum(map(bool, cells)) > 1 and key <= set(map(_loosely, cells)),
             lambda name: _loosely(name) in numbers,
         )  # fmt: skip
-        for name, header in self._table.headers.items():
+        for name, header in self.table.headers.items():
             if name != header and _loosely(header) in names_of(*roles):
-                raise ModelError(f"{self._table.name} has two columns named {header!r}. Rename one.")
-        super().__init__(self._table.frame.to_dict(), self._table.place)
+                raise ModelError(f"{self.table.name} has two columns named {header!r}. Rename one.")
+        super().__init__(self.table.frame.to_dict(), self.table.place)
         self._typed = not os.fspath(path).lower().endswith(".parquet")
 
     def labels(self, texts: list[Any]) -> list[Any]:
@@ -87,8 +87,8 @@ class FileColumns(Columns):
 
     def numbers(self, name: Any, place: Place) -> Floats:
         if str((cells := self.columns[name]).dtype) == "String":  # a reward that is never used may be missing
-            self._table.frame = self._table.frame.with_columns(cells.set(cells.is_in(coding.NO_NUMBER), None))
-        return self._table.numbers(name, blank=np.nan)
+            self.table.frame = self.table.frame.with_columns(cells.set(cells.is_in(coding.NO_NUMBER), None))
+        return self.table.numbers(name, blank=np.nan)
 
 
 def _loosely(name: Any) -> str:
