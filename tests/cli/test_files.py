@@ -113,7 +113,7 @@ def test_results_as_json(tmp_path):
 def test_a_result_never_replaces_its_model(tmp_path):
     path = tmp_path / "study.csv"
     sj.save(sj.examples.study(), path)
-    with pytest.raises(sj.ModelError, match="is an input"):
+    with pytest.raises(sj.ModelError, match="the model itself"):
         invoke("solve", path, "-o", tmp_path / ".." / tmp_path.name / "study.csv")
     assert contents(sj.load(path)) == contents(sj.examples.study())
 

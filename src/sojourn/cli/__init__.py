@@ -41,7 +41,9 @@ def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
         output = given.get("output")
         for name, value in given.items() if output is not None else ():
             if name != "output" and isinstance(value, str | Path) and _same_file(value, output):
-                raise ModelError(f"{output} is an input, and the result would replace it. Give -o another name.")
+                raise ModelError(
+                    f"-o names the {name} itself, and the result would replace {value}. Give another file."
+                )
         command(**given)
 
     return guarded
