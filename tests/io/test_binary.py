@@ -1,4 +1,6 @@
+import datetime
 import json
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,23 @@ def ring(n):
 
 def test_format_version_1_still_opens():
     assert contents(sj.load(FIXTURE)) == contents(full_model())
+
+
+def other_models():
+    """What `full_model` leaves out of the format. tests/io/data/version1_NAME.sojourn holds each."""
+    moment = datetime.datetime(2024, 1, 31, 12, 30, tzinfo=datetime.UTC)
+    labels = [None, True, Fraction(1, 3), moment.date(), moment, frozenset({1, "a"}), 2**70, "é"]
+    return {
+        "chain": sj.MarkovChain(np.eye(8) + 3 * np.eye(8, k=1), states=labels, normalize=True),
+        "numbered": sj.MDP(np.full((2, 2, 2), 0.5), [[Fraction(1, 7), 2], [3, 4]], 0.9),
+    }
+
+
+@pytest.mark.parametrize("name", ["chain", "numbered"])
+def test_the_rest_of_format_version_1_still_opens(name):
+    loaded, model = sj.load(FIXTURE.with_stem(f"version1_{name}")), other_models()[name]
+    assert contents(loaded) | {"states": None} == contents(model) | {"states": None}  # a set prints in any order
+    assert [(type(state), state) for state in loaded.states] == [(type(state), state) for state in model.states]
 
 
 def test_the_arrays_are_mapped_and_outlive_a_new_save(path):
