@@ -169,3 +169,41 @@ def stay(x, a, w=0):
 def test_refusals_name_the_cause(call, words):
     with pytest.raises(sj.ModelError, match=words):
         call()
+
+
+def drift(x, a):
+    return x + a, -1
+
+
+def test_an_end_that_no_node_stands_for_is_refused():
+    axis = np.linspace(0, 1, 11)
+    for terminal in (lambda x: x > 1, lambda x: (x > 1) | (x <= 0), lambda x: abs(x - 0.55) < 0.01):
+        with pytest.raises(sj.ModelError, match=r"ends at x=.*Widen the grid"):
+            sj.discretize(drift, axis, [0.25], 0.9, terminal=terminal)
+    solution = sj.solve(sj.discretize(drift, axis, [0.25], 0.9, terminal=lambda x: x >= 0.75))
+    assert solution.value([0.7, 0.76]) == pytest.approx([-1, 0])
+
+
+def test_actions_and_shocks_are_not_misread():
+    axis = np.linspace(0, 1, 3)
+    for moves in ([(0, 1), (1, 0)], np.array([[0, 1], [1, 0], [-1, 0]])):
+        with pytest.raises(sj.ModelError, match="moves or axes"):
+            sj.discretize(drift, [axis, axis], moves, 0.9)
+    assert len(sj.discretize(drift, [axis, axis], [(0, 1), (0, 1)], 0.9).actions) == 4
+    with pytest.raises(sj.ModelError, match="mixes names and numbers"):
+        sj.discretize(drift, axis, ["stay", 1], 0.9)
+    with pytest.raises(sj.ModelError, match=r"dict\(shocks\)"):
+        sj.discretize(lambda x, a, w: (x + w, 1), axis, [0], 0.9, [(-1, 0.5), (1, 0.5)], normalize=True)
+    switch = sj.solve(sj.discretize(lambda x, on: (x, 4.0 * on * (1 - on) + ~on), axis, [True, False], 0.5))
+    assert (switch.action(0.3), switch.value(0.3)) == (False, pytest.approx(2))
+    assert switch.grid_error < 1e-6  # there is no half of a switch
+
+
+def test_other_results_and_starts_may_lie_between_nodes():
+    model = sj.discretize(lambda x, a: (x, x[0] + 2 * x[1]), [[0.0, 1], [0.0, 1]], [0], 0.5)
+    assert model.interpolate(sj.evaluate(model, "uniform"), [0.25, 0.5]) == pytest.approx(2.5)
+    assert model.interpolate(sj.solve_horizon(model, 2).values[0], [0.25, 0.5]) == pytest.approx(1.875)
+    assert model.start_weights((0.25, 0)).tolist() == [0.75, 0, 0.25, 0]
+    assert model.start_weights((1.0, 0.0)).tolist() == [0, 0, 1, 0]
+    line = sj.discretize(lambda x, a: (x, x), [0.0, 1], [0], 0.5)
+    assert sj.simulate(line, 0.25, 1, 4000, "uniform", seed=0).returns.mean() == pytest.approx(0.25, abs=0.03)

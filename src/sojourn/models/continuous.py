@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, frozen, segment_sums, starts_of
 from sojourn.models.finite import MDP
 from sojourn.models.grids import Grid, Weights
+from sojourn.models.labels import plain
 from sojourn.models.layout import Layout
 from sojourn.models.lqr import finite_array
+from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.rows import Rows
 from sojourn.models.validation import ROW_SUM_TOLERANCE, Draft
 
@@ -55,8 +58,11 @@ class Continuum:
             raise ModelError(f"terminal gives shape {np.shape(flags)} for {points.shape[1]} points. Give a flag each.")
         return np.full(points.shape[1], flags, dtype=bool)
 
-    def sample(self, points: Floats, weights: Weights) -> Floats:
-        """Add a row to `weights` for every action at every point, and return their expected rewards."""
+    def sample(self, points: Floats, weights: Weights, watch: Callable[[Floats], None] | None = None) -> Floats:
+        """Add a row to `weights` for every action at every point, and return their expected rewards.
+
+        `watch` is shown the next states of each outcome.
+        """
         x = np.repeat(points, self.actions.size, axis=1)
         a = np.tile(self.actions.at(np.arange(self.actions.size)), points.shape[1])
         following, paid = np.empty((len(self.chances), *x.shape)), np.empty((len(self.chances), x.shape[1]))
@@ -84,8 +90,25 @@ class Continuum:
                 f"No action is available at x={self.grid.shown(points)[..., at].tolist()}: every reward is "
                 f"{self.barred}. Add an action that is allowed there, or keep the grid away from that point."
             )
+        if watch is not None:
+            for reached in following:
+                watch(reached if live.all() else reached[:, live])
         weights.add(following, self.chances, live)
         return r
+
+    def require_ends_on_grid(self, any_node_ends: bool, reached: Floats) -> None:
+        """Only nodes can be terminal, so an end that none stands for would be passed over."""
+        low, high = (np.array([[axis[end]] for axis in self.grid.axes], dtype=float) for end in (0, -1))
+        if any_node_ends:
+            reached = reached[:, ((reached < low) | (reached > high)).any(axis=0)]
+        if not reached.size:
+            return
+        lost = self.ended(reached) & ~(any_node_ends & self.ended(np.clip(reached, low, high)))
+        for at in np.flatnonzero(lost)[:1]:
+            raise ModelError(
+                f"The process ends at x={self.grid.shown(reached)[..., at].tolist()}, but at no node near it, so on "
+                "this grid it would go on. Widen the grid, or add nodes, until it has some that terminal flags there."
+            )
 
     def _store(self, result: Any, following: Floats, paid: Floats) -> None:
         try:
@@ -127,6 +150,20 @@ class GridMDP(MDP):
     def shape(self) -> tuple[int, ...]:
         return self.continuum.grid.shape
 
+    def interpolate(self, values: Any, x: Any) -> Any:
+        """Any numbers over the states, such as a policy's values or one step of a horizon's, read at points x."""
+        grid, given = self.continuum.grid, as_floats(as_numbers(np.asarray(values), "values"))
+        if given.shape not in ((grid.size,), grid.shape):
+            raise ModelError(f"values has shape {given.shape}. Give one number for each of the {grid.size:,} states.")
+        points, shape = grid.points(x)
+        return plain(grid.weights(points).expect(given.ravel()).reshape(shape)[()])
+
+    def start_weights(self, start: Any = None, normalize: bool = True) -> Floats:
+        """A point between nodes is a start too, as weights on the corners of its cell."""
+        if "continuum" in self.__dict__ and self.continuum.grid.is_point(start):
+            start = _start(self.continuum.grid, start)
+        return super().start_weights(start, normalize)
+
     def resampled(self, change: Callable[[Grid, Any], Grid]) -> Continuum:
         """The same problem after `change` to the continuous axes of its states and actions."""
         own = self.continuum
@@ -158,6 +195,7 @@ def discretize(
         raise ModelError(f"{name} is {given!r:.60}. Give a function of arrays of points.")
     if sense not in ("max", "min"):
         raise ModelError(f"sense is {sense!r}. Give 'max' for rewards or 'min' for costs.")
+    _refuse_listed_vectors(actions)
     states, choices = Grid.read(grid, "grid"), Grid.read(actions, "actions")
     for number, axis in enumerate(states.axes):
         if axis.dtype.kind == "U" or len(axis) < 2 or not (axis[1:] > axis[:-1]).all():
@@ -170,12 +208,26 @@ def discretize(
     return build(Continuum(step, states, choices, nodes, chances, terminal, sense), gamma, **options)
 
 
+def _refuse_listed_vectors(actions: Any) -> None:
+    """[(0, 1), (1, 0)] may be two moves, or two axes that make four."""
+    rows = actions.tolist() if isinstance(actions, np.ndarray) and actions.ndim == 2 else None
+    if isinstance(actions, list | tuple) and all(isinstance(row, tuple) for row in actions):
+        rows = list(map(list, actions))
+    if rows and len(set(map(len, rows))) == 1 and any(row != rows[0] for row in rows):
+        raise ModelError(
+            f"actions is {actions!r:.60}, which may list moves or axes. For every combination of axes, give a list of "
+            "lists. For these moves alone, give range(len(moves)), and read np.array(moves)[a].T in step."
+        )
+
+
 def _read_shocks(shocks: Any, normalize: bool) -> tuple[Floats | None, Floats]:
     if shocks is None:
         return None, np.ones(1)
     pair = (list(shocks), list(shocks.values())) if isinstance(shocks, Mapping) else shocks
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ModelError(f"shocks is {shocks!r:.60}. Give (nodes, weights), or a mapping from node to weight.")
+    if _lists_outcomes(pair):
+        raise ModelError(f"shocks is {shocks!r:.60}, which seems to list (node, weight) pairs. Give dict(shocks).")
     nodes, weights = finite_array(pair[0], "The shocks' nodes"), finite_array(pair[1], "The shocks' weights")
     if weights.ndim != 1 or nodes.shape[:1] != weights.shape:
         raise ModelError(
@@ -193,6 +245,14 @@ def _read_shocks(shocks: Any, normalize: bool) -> tuple[Floats | None, Floats]:
     return nodes[weights > 0], weights[weights > 0] / total
 
 
+def _lists_outcomes(pair: Any) -> bool:
+    """Whether two pairs make sense as (node, weight) each, and not as (nodes, weights)."""
+    if not all(isinstance(row, tuple) and len(row) == 2 and all(map(np.isscalar, row)) for row in pair):
+        return False
+    table = finite_array(pair, "shocks")
+    return bool(abs(table[:, 1].sum() - 1) <= ROW_SUM_TOLERANCE < abs(table[1].sum() - 1))
+
+
 def build(continuum: Continuum, gamma: Any, start: Any = None, **options: Any) -> GridMDP:
     """Sample the step function at every node that is not terminal."""
     grid, width = continuum.grid, continuum.actions.size
@@ -205,9 +265,10 @@ def build(continuum: Continuum, gamma: Any, start: Any = None, **options: Any) -
     ended = continuum.ended(points)
     points = points[:, ~ended] if ended.any() else points
     weights, r = Weights(grid, points.shape[1] * width, len(continuum.chances)), np.empty(points.shape[1] * width)
+    watch = None if continuum.terminal is None else partial(continuum.require_ends_on_grid, bool(ended.any()))
     for first in range(0, points.shape[1], continuum.block):
         last = first + continuum.block
-        r[first * width : last * width] = continuum.sample(points[:, first:last], weights)
+        r[first * width : last * width] = continuum.sample(points[:, first:last], weights, watch)
     draft, available = _draft(continuum, weights.finish(), r, ended)
     first_weights = None if start is None else _start(grid, start)
     model = GridMDP.__new__(GridMDP)._build(

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sojourn.kernels.arrays import Array, Floats, Ints, Mask, frozen, segment_su
 from sojourn.kernels.interpolation import spread
 from sojourn.models.labels import Labels
 from sojourn.models.lqr import finite_array
+from sojourn.models.matrices import is_keyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,11 @@ class Grid:
         ]
         return Grid(tuple(axes), self.flat)
 
+    def is_point(self, x: Any) -> bool:
+        if self.flat:
+            return isinstance(x, Real)
+        return _is_list(x) and not is_keyed(x) and len(x) == len(self.axes) and all(isinstance(at, Real) for at in x)
+
     def points(self, x: Any) -> tuple[Floats, tuple[int, ...]]:
         """A user's points with a row per axis, and the shape of one number for each."""
         given = finite_array(x, "x")
@@ -101,7 +108,9 @@ def _read_axis(given: Any, name: str) -> Array:
     if not _is_list(given) or (getattr(given, "ndim", 0) != 1 and any(map(_is_list, given))):
         raise ModelError(f"An axis of {name} is {given!r:.60}. Give each as a list of values, not as a mesh.")
     axis = np.array(given)
-    if axis.dtype.kind not in "iuU":
+    if axis.dtype.kind == "U" and not all(isinstance(value, str) for value in given):
+        raise ModelError(f"An axis of {name} mixes names and numbers: {given!r:.60}. Give one kind or the other.")
+    if axis.dtype.kind not in "biuU":
         axis = finite_array(given, name)
     if len(np.unique(axis)) < len(axis):
         raise ModelError(

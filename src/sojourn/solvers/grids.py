@@ -37,14 +37,11 @@ class GridSolution(Solution):
     def _floats(self) -> Floats:
         return self.values.astype(float, copy=False)
 
-    def _read(self, values: Floats, x: Any) -> Any:
-        grid = self.model.continuum.grid
-        points, shape = grid.points(x)
-        return plain(grid.weights(points).expect(values).reshape(shape)[()])
-
     def value(self, x: Any) -> Any:
-        """The value at points within the grid, by multilinear interpolation."""
-        return self._read(self._floats, x)
+        """The value at points within the grid, by multilinear interpolation; 0 where the process has ended."""
+        points, shape = self.model.continuum.grid.points(x)
+        ended = self.model.continuum.ended(points).reshape(shape)
+        return plain(np.where(ended, 0.0, self.model.interpolate(self._floats, x))[()])
 
     def action(self, x: Any) -> Any:
         """The best of the actions for one step from x itself, followed by `value`. At a node it is `policy`'s.
@@ -84,7 +81,7 @@ class GridSolution(Solution):
 
     def exits(self, x: Any) -> Any:
         """The expected discounted number of steps from x that leave the grid under the policy."""
-        return self._read(self._exits, x)
+        return self.model.interpolate(self._exits, x)
 
     @cached_property
     def _exits(self) -> Floats:
@@ -102,7 +99,7 @@ class GridSolution(Solution):
 
     def grid_error_at(self, x: Any) -> Any:
         """The same estimate near x."""
-        return self._read(self._errors, x)
+        return self.model.interpolate(self._errors, x)
 
     @cached_property
     def _errors(self) -> Floats:
