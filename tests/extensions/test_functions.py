@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -199,3 +200,13 @@ def test_a_bound_beyond_float64_is_refused():
 def test_check_takes_an_infinite_model():
     model = queue(reward_range=(-math.inf, 20))
     assert sj.check(model).ok and not sj.check(model, gamma=1).ok and not sj.check(model, values=[1]).ok
+
+
+def climb(n, action):
+    return [(n + 1, 1, -1 if action == "slow" else 1)]
+
+
+@pytest.mark.parametrize(("sense", "best"), [("max", ["fast", "brisk"]), ("min", ["slow"])])
+def test_an_infinite_solution_lists_its_best_actions_and_can_be_pickled(sense, best):
+    model = sj.MDP.from_function(0, ["slow", "fast", "brisk"], climb, 0.5, reward_range=(-1, 1), sense=sense)
+    assert pickle.loads(pickle.dumps(sj.solve(model))).best_actions(0) == best

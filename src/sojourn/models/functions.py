@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -173,8 +174,11 @@ def _read_actions(actions: Any) -> Callable[[Any], Iterable[Any]]:
         return actions
     if isinstance(actions, Mapping):
         return dict(actions).__getitem__
-    everywhere = list(Labels(actions, "action"))
-    return lambda _: everywhere
+    return partial(_everywhere, list(Labels(actions, "action")))
+
+
+def _everywhere(actions: list[Any], _: Any) -> list[Any]:
+    return actions
 
 
 def _read_limit(max_states: Any) -> int:

@@ -92,6 +92,16 @@ class FrontierSolution(LabelledVector):
             f"Solve model.replace(start=[{key!r}]) for its value."
         )
 
+    def best_actions(self, state: Any) -> list[Any]:
+        """The actions whose Q-value the bounds cannot tell from the best."""
+        if not isinstance(self._explored, MDP):
+            raise ModelError("This model has no actions. Its values are in .values.")
+        sign, value = 1 if self.model.sense == "max" else -1, self[state]
+        bounds = {action: self._q_bounds(state, action) for action in self._explored.actions_in(state)}
+        rounding = 4 * self._explored.rows.roundoff * (abs(value) + float(abs(self.values).max()))
+        least = sign * value - self.error_bound - rounding
+        return [action for action, ends in bounds.items() if max(sign * end for end in ends) >= least]
+
     def _q_bounds(self, state: Any, action: Any) -> tuple[float, float]:
         row = self._explored.rows.take(np.array([self._explored.layout.pair(state, action)]))
         low, high = (row.r[0] + self.model.gamma * row.expect(end.values)[0] for end in (self.lower, self.upper))
