@@ -251,3 +251,14 @@ def test_a_bound_beyond_float64_is_refused():
 def test_check_reports_a_system_that_cannot_be_stabilised():
     assert sj.check(sj.LQR(**CART)).ok and sj.check(sj.LQR(2, 0, 1, 1), gamma=0.2).ok
     assert "stabilised" in sj.check(sj.LQR(2, 0, 1, 1)).findings[0].message
+
+
+def test_a_horizon_takes_a_function_of_the_step():
+    """x' = x + u with Q = 1 and R = t + 1: P is 1 at the end, then 1 + 2/3, then 1 + 5/8."""
+    asked = []
+    plan = sj.solve_horizon(lambda t: asked.append(t) or sj.LQR(1, 1, 1, t + 1), 2, final=1)
+    assert asked == [0, 1]
+    assert [value(1) for value in plan.values] == pytest.approx([13 / 8, 5 / 3, 1])
+    assert [control(1).item() for control in plan.policy] == pytest.approx([-5 / 8, -1 / 3])
+    assert sj.simulate(plan.model, 1, policy=plan.policy).returns == pytest.approx([13 / 8])
+    assert sj.solve(sj.LQR(2, 1, 0, 1)).policy(2) == pytest.approx([-3])

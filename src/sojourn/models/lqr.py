@@ -39,8 +39,8 @@ class LQR:
     noise: Floats
 
     finite_refusal = (
-        "This needs a finite model, and an LQR has continuous states. Use solve, simulate or solve_horizon (which "
-        "takes a list of them, one per step), or put it on a grid with discretize."
+        "This needs a finite model, and an LQR has continuous states. Use solve, simulate or solve_horizon, "
+        "or put it on a grid with discretize."
     )
 
     def __init__(

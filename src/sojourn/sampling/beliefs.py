@@ -22,7 +22,8 @@ from sojourn.sampling.endings import terminal
 from sojourn.sampling.episodes import Episode, Episodes
 from sojourn.sampling.outcomes import Outcomes
 from sojourn.sampling.streams import Streams, bits, uniforms
-from sojourn.solvers.pomdp.horizon import Plan, POMDPHorizonSolution
+from sojourn.solvers.controls import Controls
+from sojourn.solvers.pomdp.horizon import POMDPHorizonSolution
 from sojourn.solvers.pomdp.solution import POMDPSolution
 from sojourn.solvers.progress import Progress
 
@@ -44,7 +45,7 @@ def simulate_pomdp(
     >>> simulate_pomdp(sj.examples.tiger(), "tiger-left", 2, policy="listen", seed=1)
     tiger-left -listen-> tiger-left -listen-> tiger-left  (2 steps, return -1.95)
     """
-    policy = policy.solution if isinstance(policy, Plan) else policy
+    policy = policy.solution if isinstance(policy, Controls) else policy
     belief, choose = model.belief(start), _chooser(model, policy)
     horizon = policy.steps if isinstance(policy, POMDPHorizonSolution) else None
     steps = horizon if steps is None else read_count(steps, "steps", 0, MOST_STEPS if horizon is None else horizon)

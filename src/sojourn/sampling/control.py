@@ -15,6 +15,7 @@ from sojourn.models.lqr import LQR, finite_array, read_matrix
 from sojourn.models.numbers import read_count
 from sojourn.models.results import import_pandas, polars_frame
 from sojourn.sampling.streams import Streams
+from sojourn.solvers.controls import Controls
 from sojourn.solvers.lqr import solve_lqr
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
@@ -80,6 +81,7 @@ def simulate_lqr(
     >>> simulate_lqr(sj.LQR(A=2, B=1, Q=0, R=1), start=8, steps=3).states.ravel().round(9).tolist()
     [8.0, 4.0, 2.0, 1.0]
     """
+    policy = policy.solution if isinstance(policy, Controls) else policy
     plan = policy if isinstance(policy, LQRHorizonSolution) else None
     if start is None or (steps is None and plan is None):
         raise ModelError("An LQR has no start of its own and never ends. Give start= and steps=.")

@@ -131,7 +131,8 @@ def solve_horizon(
     >>> solution[0], [policy[0] for policy in solution.policy]
     (6.0, ['upgrade', 'upgrade', 'keep'])
     """
-    if isinstance(model[0] if isinstance(model, Sequence) and model else model, LQR):
+    model, opening = _opening(model)
+    if isinstance(opening, LQR):
         from sojourn.solvers.lqr_horizon import solve_lqr_horizon
 
         return solve_lqr_horizon(model, steps, final)
@@ -159,6 +160,15 @@ def solve_horizon(
     table = LabelledMatrix(values, Labels(kept, "step"), first.states, "value", bound)
     decides = any(layout.actions is not None for layout in layouts)
     return HorizonSolution(first, steps, table, Plan(layouts, pairs) if decides else None, bound)
+
+
+def _opening(model: Any) -> tuple[Any, Any]:
+    """The same schedule, and its model at step 0, for which a function will not be called again."""
+    if not callable(model):
+        return model, model[0] if isinstance(model, Sequence) and model else model
+    with blaming("At step 0"):
+        first = model(0)
+    return (lambda step: model(step) if step else first), first
 
 
 def _special_solver(model: Any) -> Callable[[Any, int, Any], Any] | None:

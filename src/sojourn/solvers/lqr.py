@@ -186,7 +186,7 @@ def _diagnosis(model: LQR) -> ModelError | AccuracyError:
             f"No control could be proven to minimise the cost, which can be negative: [[Q, N], [N', R]] has the "
             f"eigenvalue {least:.6g}. Check the signs (Q and R are costs, not rewards), or raise Q or R."
         )
-    if not positive(Ball.of(symmetric(model.R))):
+    if not positive(Ball.of(symmetric(model.R) / (abs(model.R).max() or 1))):
         return ModelError(
             "No single control is best: R is singular, and some control costs nothing now or later. "
             "Give a positive definite R, however small."

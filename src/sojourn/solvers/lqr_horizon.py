@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -17,7 +17,7 @@ from sojourn.solvers.answer import RELATIVE_TARGET
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
 from sojourn.solvers.riccati import LEAST_MARGIN, Step, rounding_margin, symmetric, trace_product, within
-from sojourn.solvers.schedule import read_steps
+from sojourn.solvers.schedule import blaming, read_steps
 
 MOST_STEPS = 1_000_000
 MOST_CELLS = 100_000_000  # in the matrices of all steps
@@ -25,11 +25,14 @@ _BLOCK_CELLS = 50_000  # of the steps that are verified together
 _USELESS = 1e-3  # a bound above this share of the costs is refused
 _EXACT_CELLS = 1_500_000  # of all steps, up to which exact arithmetic may redo them
 
+_Schedule = LQR | Sequence[LQR] | Callable[[int], LQR]
 
-def solve_lqr_horizon(model: LQR | Sequence[LQR], steps: int | None, final: Any = None) -> LQRHorizonSolution:
+
+def solve_lqr_horizon(model: _Schedule, steps: int | None, final: Any = None) -> LQRHorizonSolution:
     """The least expected cost of `steps` steps and then x' final x. No control need stabilise the system.
 
-    `model` may be a list with one `LQR` per step. `final` is given as Q is, or is an earlier solution.
+    `model` may be a list with one `LQR` per step, or a function of the step. `final` is given as Q is, or is an
+    earlier solution.
 
     >>> solve_lqr_horizon(sj.LQR(A=1, B=1, Q=1, R=1), 3).P.ravel().round(9).tolist()
     [1.6, 1.5, 1.0, 0.0]
@@ -69,14 +72,16 @@ def solve_lqr_horizon(model: LQR | Sequence[LQR], steps: int | None, final: Any 
     return LQRHorizonSolution(first, models, K, P, constant, X, constant_bound, bound)
 
 
-def _read_models(model: LQR | Sequence[LQR], steps: int | None) -> tuple[LQR, tuple[LQR, ...]]:
-    first = model if isinstance(model, LQR) else model[0]
-    count = len(model) if steps is None and not isinstance(model, LQR) else read_steps(steps)
+def _read_models(model: _Schedule, steps: int | None) -> tuple[LQR, tuple[LQR, ...]]:
+    first = model if isinstance(model, LQR) else model(0) if callable(model) else model[0]
+    count = len(model) if steps is None and isinstance(model, Sequence) else read_steps(steps)
     most = min(MOST_STEPS, MOST_CELLS // (first.n_states * (2 * first.n_states + first.n_controls)))
     if count > most:
         raise ModelError(f"steps is {count:,}, but at most {most:,} are kept of this model. Give fewer, or use solve.")
     if isinstance(model, LQR):
         return model, (model,) * count
+    if callable(model):
+        model = [_at_step(model, step) for step in range(count)]
     if len(model) < count:
         raise ModelError(f"The list holds {len(model)} models for {count} steps. Give one per step.")
     for step, each in enumerate(model[:count]):
@@ -86,6 +91,11 @@ def _read_models(model: LQR | Sequence[LQR], steps: int | None) -> tuple[LQR, tu
                 "Give every step an LQR with the same sizes and gamma."
             )
     return first, tuple(model[:count])
+
+
+def _at_step(source: Callable[[int], LQR], step: int) -> LQR:
+    with blaming(f"At step {step}"):
+        return source(step)
 
 
 def _read_final(final: Any, n: int) -> tuple[Floats, Floats, float, float]:

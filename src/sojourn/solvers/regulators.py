@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sojourn.models.display import Shown, stacked
 from sojourn.models.labels import plain
 from sojourn.models.lqr import LQR, matrix_table
 from sojourn.models.results import bound_text
+from sojourn.solvers.controls import Controls
 from sojourn.solvers.optimum import OVERFLOW
 from sojourn.solvers.riccati import quadratic, trace_product
 
@@ -100,6 +102,11 @@ class LQRSolution(Shown):
         """The control -Kx."""
         return 0 - self.model.points(x) @ self.K.T
 
+    @property
+    def policy(self) -> Callable[[Any], Floats]:
+        """The function from a state to its control."""
+        return self.action
+
     def __repr__(self) -> str:
         heading = f"LQR solution, u = -Kx, with P within {bound_text(self.error_bound)}"
         radius = f"Closed-loop spectral radius {abs(self.eigenvalues[0]):.6g}"
@@ -143,6 +150,16 @@ class LQRHorizonSolution(Shown):
     def action(self, x: Any, step: int = 0) -> Floats:
         """The control -K[step] x."""
         return 0 - self.model.points(x) @ self.K[self._step(step, self.steps - 1)].T
+
+    @cached_property
+    def values(self) -> tuple[Callable[[Any], Any], ...]:
+        """For t = 0..steps, the function from a state to its cost."""
+        return tuple(partial(self.value, step=step) for step in range(self.steps + 1))
+
+    @cached_property
+    def policy(self) -> Controls:
+        """For each step, the function from a state to its control."""
+        return Controls.of(self)
 
     def _step(self, step: Any, last: int) -> int:
         if not isinstance(step, numbers.Integral) or not 0 <= int(step) <= last:

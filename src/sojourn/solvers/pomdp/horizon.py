@@ -20,6 +20,7 @@ from sojourn.models.labels import Labels
 from sojourn.models.numbers import read_count
 from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix, bound_text, digits
+from sojourn.solvers.controls import Controls
 from sojourn.solvers.horizon import read_final
 from sojourn.solvers.pomdp.problem import Problem
 from sojourn.solvers.pomdp.pruning import Stage, TooMany, step_back
@@ -76,15 +77,6 @@ def _meet(problem: Problem, steps: int, stages: list[Stage], tree: Tree, progres
             )
 
 
-class Plan(tuple[Callable[[Any], Any], ...]):
-    """A function from belief to action for each step. `simulate` follows it as it would its `solution`."""
-
-    solution: POMDPHorizonSolution
-
-    def __repr__(self) -> str:
-        return f"Plan({len(self):,} step{'s' * (len(self) != 1)}, each a function from belief to action)"
-
-
 class POMDPHorizonSolution(Shown):
     """`value(belief, step)` and `action(belief, step)`, by default for the start belief at step 0.
 
@@ -126,10 +118,8 @@ class POMDPHorizonSolution(Shown):
         return frozen(np.array([self.value(None, step) for step in range(self.steps + 1)]))
 
     @cached_property
-    def policy(self) -> Plan:
-        plan = Plan(partial(self.action, step=step) for step in range(self.steps))
-        plan.solution = self
-        return plan
+    def policy(self) -> Controls:
+        return Controls.of(self)
 
     def value(self, belief: Any = None, step: int = 0) -> float:
         """What a belief is worth from `step` to the end."""
