@@ -13,7 +13,7 @@ from sojourn.errors import ModelError
 from sojourn.kernels import drawing
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, frozen, owners
 from sojourn.kernels.readiness import runner
-from sojourn.models.display import Shown
+from sojourn.models.display import Shown, printable
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.policies import Choices
@@ -66,12 +66,12 @@ class Episode(Shown):
 def _path_text(head: Episode, steps: int, last: Any, most: int) -> str:
     """A path of `steps` steps to `last`, of which `head` holds the first `most` at least."""
     shown = range(min(steps, most))
-    arrows = ["->" if head.actions is None else f"-{head.actions[step]}->" for step in shown]
-    moves = [f"{head.states[step]} {arrows[step]}" for step in shown] + ["... ->"] * (steps > most)
+    arrows = ["->" if head.actions is None else f"-{printable(head.actions[step])}->" for step in shown]
+    moves = [f"{printable(head.states[step])} {arrows[step]}" for step in shown] + ["... ->"] * (steps > most)
     notes = [f"{steps:,} step{'s' * (steps != 1)}"]
     if head.total is not None:
         notes.append(f"return {digits(head.total, most=6)}")
-    return f"{' '.join([*moves, str(last)])}  ({', '.join(notes)})"
+    return f"{' '.join([*moves, printable(last)])}  ({', '.join(notes)})"
 
 
 class Episodes(Shown, Sequence[Episode]):

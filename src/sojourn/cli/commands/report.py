@@ -111,4 +111,4 @@ def _fit(
 
     given = {name: _flag_or_name(each) if isinstance(each, str) else each for name, each in given.items()}
     paid = _stated_rewards(earns, reward) if earns else _flag_or_name(reward)
-    return estimate(source, reward=paid, terminal=terminal, gamma=given_gamma(gamma), sense=sense or "max", **given)
+    return estimate(source, reward=paid, terminal=terminal, gamma=given_gamma(gamma), sense=sense, **given)

@@ -14,6 +14,7 @@ from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.finite import MDP, MarkovChain, Model
 from sojourn.models.policies import induce
 from sojourn.plots import text
+from sojourn.plots.marks import largest
 from sojourn.plots.text import spelled
 from sojourn.solvers.average import AverageSolution, solve_average
 from sojourn.solvers.solution import Solution
@@ -29,12 +30,6 @@ def number(value: Any, error_bound: float = 0.0, most: int = 6) -> str:
 
 def percent(share: float, error_bound: float = 0.0) -> str:
     return number(100 * float(share), 100 * error_bound, 3 if share < 0.999 else 8) + "%"
-
-
-def largest(values: Floats, count: int) -> Ints:
-    """The positions of the `count` largest values, in descending order."""
-    top = np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
-    return top[np.lexsort((top, -values[top]))]
 
 
 class Subject:

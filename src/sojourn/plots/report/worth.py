@@ -8,9 +8,10 @@ import numpy as np
 
 from sojourn.models.results import bound_text
 from sojourn.plots.figures import plot
+from sojourn.plots.marks import largest
 from sojourn.plots.report.blocks import Block, Derivation, Figure, Paragraph, Table
 from sojourn.plots.report.derivation import Html
-from sojourn.plots.report.subject import EXTREMES, Subject, largest, number, percent
+from sojourn.plots.report.subject import EXTREMES, Subject, number, percent
 from sojourn.plots.text import spelled
 from sojourn.solvers.solution import Solution
 from sojourn.teaching.explanation import derivation_on
@@ -55,7 +56,7 @@ def _action_shares(subject: Subject, solution: Solution) -> Table:
     assert layout.actions is not None
     codes = layout.action_codes(solution.choices.pairs)
     counts = np.bincount(codes[codes >= 0], minlength=1)
-    top = largest(counts, min(EXTREMES, int(np.count_nonzero(counts))))
+    top = largest(counts.astype(float), min(EXTREMES, int(np.count_nonzero(counts))))
     columns = {
         "Action": list(map(spelled, layout.actions.take(top))),
         "States": [f"{count:,}" for count in counts[top]],
