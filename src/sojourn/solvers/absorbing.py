@@ -21,6 +21,10 @@ _FIRST_GUESS = 100.0  # of the expected number of steps, until one is computed
 _CEILING_STEPS = 200
 
 
+class Wandering(Exception):
+    """A hasty search met a policy that takes too long to end for any bound."""
+
+
 def ends_of(graph: Graph) -> Mask:
     return ~graph.any_pair(~graph.loops | (graph.rows.r != 0))
 
@@ -45,7 +49,8 @@ def mend(rows: Rows, ends: Mask, policy: Ints, proper: Ints) -> Ints:
 class Absorbing:
     """Searches and proofs for one set of moves, under whichever rewards the backend holds."""
 
-    def __init__(self, rows: Rows, backend: Backend) -> None:
+    def __init__(self, rows: Rows, backend: Backend, hasty: bool = False) -> None:
+        self._hasty = hasty
         graph = Graph(rows)
         self._rows, self._ends = rows, ends_of(graph)
         self._backend = backend
@@ -85,7 +90,11 @@ class Absorbing:
                 bound = self._enclose(backend, search, slack)
                 if bound <= wanted:
                     break
+                if self._hasty and not bound < math.inf:
+                    raise Wandering
                 self._horizon = 2 * max(self._horizon, bound / reach if bound < math.inf else 500 * self._horizon)
+            if self._hasty and search.struggles:
+                raise Wandering
             progress.show(f"Solving: iteration {search.iterations}, residual {search.gap:.1e}")
             if not search.advance(0.2 * wanted / self._horizon):
                 bound = self._enclose(backend, search, slack)

@@ -75,13 +75,14 @@ class Floating:
     decisive: bool = False
     rounding: Number = INPUT_ROUNDING
     guess: Floats | None = None  # of the maximised values, where a discounted search begins
+    hasty: bool = False  # whether a search for total reward may raise `Wandering`
 
     def discounted(self, rows: Rows, gamma: Number, target: Target) -> Answer:
         return self._run(rows, open_backend(rows, float(gamma), self.device), discounted.converge, target, self.guess)
 
     def absorbing(self, rows: Rows, target: Target) -> Answer:
         backend = open_backend(rows, 1.0, self.device)
-        return self._run(rows, backend, Absorbing(rows, backend).converge, target)
+        return self._run(rows, backend, Absorbing(rows, backend, self.hasty).converge, target)
 
     def _run(
         self, rows: Rows, backend: Backend, converge: Converge, target: Target, guess: Floats | None = None

@@ -15,7 +15,7 @@ from sojourn.kernels.arrays import UNIT_ROUNDOFF, segment_sums, starts_of
 from sojourn.kernels.jit import SMALL
 from sojourn.kernels.topological import CROWDED, ENDLESS, TIED
 from sojourn.models.rows import Rows
-from sojourn.solvers.absorbing import ends_of
+from sojourn.solvers.absorbing import Wandering, ends_of
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Arithmetic, Floating, Undecided
 from sojourn.solvers.plateaus import across_plateaus
@@ -59,9 +59,10 @@ class Routes:
             attempts.append(lambda: eliminate(rows, patient=True).answer)
             attempts.append(lambda: _reduced(rows, target) if _reducible(rows) else None)
         if plateaus:
-            attempts.insert(
-                1 if outcome.status == TIED else len(attempts), lambda: across_plateaus(rows, target, self._best)
-            )
+            level = outcome.status == TIED or 2 * np.count_nonzero(rows.r) < rows.n_pairs
+            attempts.insert(1 if level else len(attempts), lambda: across_plateaus(rows, target, self._best))
+            if level and outcome.status != TIED:  # iterating is quicker, unless it strays onto a plateau
+                attempts.insert(1, lambda: self._hastily(rows, target))
         found = []
         for attempt in attempts:
             if (answer := attempt()) is not None:
@@ -80,6 +81,13 @@ class Routes:
         if PASSES * rows.n_entries <= SMALL:
             return self._device in ("auto", "numpy", "cpu")
         return self._device == "cpu" or (self._device == "auto" and not is_small(rows))
+
+    def _hastily(self, rows: Rows, target: Target) -> Answer | None:
+        assert isinstance(self._arithmetic, Floating)
+        try:
+            return Routes(replace(self._arithmetic, hasty=True))._iterated(rows, target)
+        except Wandering:
+            return None
 
     def _iterated(self, rows: Rows, target: Target) -> Answer:
         jumps = _jumps(rows) if _one_signed(rows) else None

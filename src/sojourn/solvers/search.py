@@ -45,7 +45,7 @@ class Search:
         self._best = self._checkpoint = self._previous = math.inf
         self._record, self._level, self._idle = -math.inf, 0.0, 0
         self._rtol, self._scale = _ROUGHEST, 0.0
-        self._travelling = self._struggles = False
+        self._travelling = self.struggles = False
         self._relaxations = self._best_at = 0
         self._move_to(v)
 
@@ -167,9 +167,9 @@ class Search:
         backend, v = self.backend, self.v
         policy = self.policy()
         rhs = self.sweep.values - v if policy is self.sweep.policy else self.residual(policy, v)
-        self._struggles |= self._idle > _PATIENCE and gap > 100 * self.noise
-        if self.method != "auto" or self._struggles:
-            effort: Effort = "direct" if self.method == "direct" else "careful" if self._struggles else "full"
+        self.struggles |= self._idle > _PATIENCE and gap > 100 * self.noise
+        if self.method != "auto" or self.struggles:
+            effort: Effort = "direct" if self.method == "direct" else "careful" if self.struggles else "full"
             return self._corrected(policy, v, rhs, goal / 4, effort)
         shrink, self._previous = gap / self._previous if self._previous < math.inf else 1.0, gap
         rtol = min(self._rtol, shrink) * min(1.0, (8 / backend.choices) ** 2)  # many actions make sweeps the cost
