@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,6 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 def json_text(record: Any) -> str:
     """Strict JSON. Infinities are the strings "inf" and "-inf", NaN is null, and a fraction is text.
 
-    >>> from fractions import Fraction
     >>> json_text({"values": np.array([1.5, -np.inf, np.nan]), (0, 1): Fraction(1, 3)})
     '{"values": [1.5, "-inf", null], "(0, 1)": "1/3"}'
     """
@@ -45,6 +46,8 @@ def _jsonable(value: Any) -> Any:
         return array.tolist() if simple else _jsonable(array.tolist())
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         return [_jsonable(item) for item in value]
+    if isinstance(value, Fraction):  # str refuses an integer of more than 4,300 digits
+        return f"{Decimal(value.numerator)}/{Decimal(value.denominator)}".removesuffix("/1")
     return str(value)
 
 

@@ -25,6 +25,7 @@ _ARRAY_READS = {
     "T", "all", "any", "argmax", "argmin", "astype", "copy", "cumsum", "dot", "dtype", "max", "mean", "min", "ndim",
     "ravel", "round", "size", "sum", "tolist",
 }  # fmt: skip
+_LONGEST_SHOWN = 10**40  # a fraction of larger numbers is printed as a decimal, marked ~
 
 
 def digits(value: Any, error_bound: float = 0.0, most: int = 10) -> str:
@@ -33,6 +34,8 @@ def digits(value: Any, error_bound: float = 0.0, most: int = 10) -> str:
     >>> digits(22.530120481, 3e-4), digits(1e-12, 1e-9), digits(-math.inf)
     ('22.53', '0', '-inf')
     """
+    if isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) > _LONGEST_SHOWN:
+        return f"~{Context(prec=most).divide(value.numerator, value.denominator):g}"
     if not isinstance(value, float | np.floating) or not math.isfinite(value):
         return "" if value is None else str(value)
     if 0 < error_bound < math.inf and value:

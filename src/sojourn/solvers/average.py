@@ -260,12 +260,12 @@ def _size(values: Array) -> float:
     return float(abs(values[np.isfinite(values)]).max(initial=0.0))
 
 
-def _exactly(rows: Rows, floating: Floating, solve: Callable[[Rational], Answer]) -> Answer:
+def _exactly(rows: Rows, floating: Floating, solve: Callable[[Rational], Answer], rescue: bool = False) -> Answer:
     from sojourn.solvers.rational import Rational, TooLarge, check_size
 
     try:
         check_size(rows)
-        return solve(Rational(floating, 0))
+        return solve(Rational(floating, 0, rescue))
     except TooLarge as error:
         raise TooLarge(f"{error} Leave out exact=True for values with a proven bound.") from None
 
@@ -275,7 +275,7 @@ def _rescued(answer: Answer, rows: Rows, floating: Floating, solve: Callable[[Ra
     from sojourn.solvers.rational import TooLarge
 
     try:
-        return rounded_answer(_exactly(rows, floating, solve))
+        return rounded_answer(_exactly(rows, floating, solve, rescue=True))
     except TooLarge:
         return answer
 

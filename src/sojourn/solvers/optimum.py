@@ -49,6 +49,11 @@ def optimise(
         floating = Floating(method, device, progress, guess=guess)
         if exact:
             return _in_fractions(problem, floating, typed=True)
+        if problem.gamma < 1 and float(problem.gamma) == 1:
+            raise AccuracyError(
+                f"gamma is 1 - {float(1 - problem.gamma):.3g}, which float64 cannot tell from 1. "
+                "Give gamma=1 for no discount, or exact=True."
+            )
         try:
             answer = _solve(problem, problem.rows, float(problem.gamma), floating, target)
             if _meets(answer, target):
@@ -85,7 +90,8 @@ def _in_fractions(problem: Problem, floating: Floating, typed: bool) -> Answer:
         check_size(problem.rows)
         rows = problem.fractions(typed) if problem.fractions else rational_rows(problem.rows, typed)
         gamma = as_typed(problem.gamma) if typed else Fraction(float(problem.gamma))
-        answer = _solve(problem, rows, gamma, Rational(floating, 0 if typed else INPUT_ROUNDING), Target(0.0))
+        arithmetic = Rational(floating, 0 if typed else INPUT_ROUNDING, rescue=not typed)
+        answer = _solve(problem, rows, gamma, arithmetic, Target(0.0))
     except TooLarge as error:
         raise TooLarge(f"{error} Leave out exact=True for values with a proven bound.") from None
     values = [Fraction(value) if abs(value) < math.inf else float(value) for value in answer.values.tolist()]
@@ -98,8 +104,9 @@ def rounded_answer(answer: Answer) -> Answer:
     except OverflowError:
         raise ModelError(OVERFLOW) from None
     both = zip(values.tolist(), answer.values, strict=True)
-    error = max((abs(Fraction(rounded) - true) for rounded, true in both if math.isfinite(rounded)), default=0)
-    return replace(answer, values=values, error_bound=math.nextafter(float(error), math.inf) if error else 0.0)
+    errors = (abs(Fraction(rounded) - true) for rounded, true in both if math.isfinite(rounded))
+    bound = max((math.nextafter(float(error), math.inf) for error in errors if error), default=0.0)
+    return replace(answer, values=values, error_bound=bound)
 
 
 def _largest(values: Array) -> float:

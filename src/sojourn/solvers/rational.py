@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import numbers
+import time
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,10 @@ from sojourn.solvers.potential import Width, restricted
 MOST_STATES = 5000
 MOST_TRANSITIONS = 500_000
 MOST_COUPLED = 600  # states that can all reach each other under one policy
-_WORK = 3e7  # products of short fractions, or their equivalent: about a minute
+SECONDS = 60.0  # of processor time, where exact values were asked for
+RESCUE_SECONDS = 10.0  # and where they only stand in for floating point
+
+_INVERTED = 40  # states in a block whose inverse costs less than a solve with long fractions
 
 
 class TooLarge(AccuracyError):
@@ -43,8 +47,24 @@ def _fast(values: Array) -> Array:
     return np.array([fmpq(int(each.numerator), int(each.denominator)) for each in values.tolist()], dtype=object)
 
 
+@numbers.Rational.register
+@dataclass(frozen=True)
+class _Reduced:
+    """`Fraction` trusts a rational to be in lowest terms. Reducing it again would take quadratic time."""
+
+    numerator: int
+    denominator: int
+
+
 def _fractions(values: Array) -> Array:
-    return np.array([Fraction(int(each.numerator), int(each.denominator)) for each in values.tolist()], dtype=object)
+    reduced: list[Any] = [_Reduced(int(each.numerator), int(each.denominator)) for each in values.tolist()]
+    return np.array([Fraction(each) for each in reduced], dtype=object)
+
+
+def _solving_seconds(size: int, own: int, carried: int) -> float:
+    """A low estimate for a block whose determinant has `own` bits, and whose right-hand side has `carried`."""
+    reducing = [(bits / 8e6) ** 1.3 for bits in (own + carried, carried)]  # one greatest common divisor
+    return float(2 * size * reducing[0] + size**2 * (1.5e-10 * own + 0.1 * reducing[1]))
 
 
 def _in_flint(rows: Rows) -> Rows:
@@ -57,10 +77,11 @@ class Rational:
 
     decisive = True
 
-    def __init__(self, floating: Floating, rounding: Number) -> None:
+    def __init__(self, floating: Floating, rounding: Number, rescue: bool = False) -> None:
         self.rounding = Fraction(rounding)
         self._floating = replace(floating, method="auto")
-        self._work = 0.0
+        self._allowed = RESCUE_SECONDS if rescue else SECONDS
+        self._began: float | None = None
 
     def discounted(self, rows: Rows, gamma: Number, target: Target) -> Answer:
         guess = rows.offsets[:-1].astype(np.int64)
@@ -92,8 +113,10 @@ class Rational:
         """The greedy policy, keeping actions that tie; `policy` itself if all do."""
         if rows.n_pairs == rows.n_states:
             return policy
-        common = reduce(fmpz.lcm, (each.q for each in v), fmpz(1))  # long fractions are slow to add; integers are not
-        self._spend(rows.n_entries * (2 + common.bit_length() / 2000))
+        common = fmpz(1)  # long fractions are slow to add; integers are not
+        for each in v:
+            common = common.lcm(each.q)
+            self._afford(2e-9 * rows.n_entries * common.bit_length())
         q = rows.r * common + gamma * rows.expect(v * common)
         best = segment_argmax(q, rows.offsets)
         gains = (q[best] > q[policy]).astype(bool)
@@ -113,24 +136,34 @@ class Rational:
                     f"Rational arithmetic takes up to {MOST_COUPLED} states that all lead to each other, and this "
                     f"model has {size:,}."
                 )
-            matrix, known = fmpq_mat(size, size), fmpq_mat(size, 1, list(rhs[block]))
+            matrix, known, own = fmpq_mat(size, size), fmpq_mat(size, 1, list(rhs[block])), 0
             for state, at in place.items():
-                matrix[at, at] = 1
+                matrix[at, at], scale = 1, fmpz(1)
                 for k in range(chain.indptr[state], chain.indptr[state + 1]):
+                    weight = gamma * chain.p[k]
                     if (successor := int(chain.indices[k])) in place:
-                        matrix[at, place[successor]] -= gamma * chain.p[k]
+                        matrix[at, place[successor]] -= weight
+                        scale = scale.lcm(weight.q)
                     else:
-                        known[at, 0] += gamma * chain.p[k] * x[successor]
-            x[block] = matrix.solve(known).entries() if size > 1 else known[0, 0] / matrix[0, 0]
-            length = max(each.height_bits() for each in x[block])
-            self._spend(size * (20 + (length / 2000) ** 1.5) + size**2 * length / 5000)
+                        known[at, 0] += weight * x[successor]
+                        self._afford()
+                own += scale.bit_length()
+            carried = max(each.height_bits() for each in known.entries())
+            share = self._afford(_solving_seconds(size, own, carried))
+            self._floating.progress.show(f"Solving in rational arithmetic: {share:.0%} of the time allowed")
+            inverted = size <= _INVERTED and carried > own
+            x[block] = (matrix.inv() * known if inverted else matrix.solve(known)).entries()
         return x
 
-    def _spend(self, work: float) -> None:
-        self._work += work
-        self._floating.progress.show(f"Solving in rational arithmetic: {self._work / _WORK:.0%} of the work allowed")
-        if self._work > _WORK:
-            raise TooLarge("The fractions in this model grow too long for rational arithmetic.")
+    def _afford(self, seconds: float = 0.0) -> float:
+        """The share of the time that is used, unless `seconds` more would pass it: FLINT cannot be interrupted."""
+        now = time.thread_time()
+        self._began = now if self._began is None else self._began
+        if now - self._began + seconds >= self._allowed:
+            raise TooLarge(
+                f"The fractions in this model grow too long for rational arithmetic to end within {self._allowed:g} s."
+            )
+        return (now - self._began) / self._allowed
 
     def gains(self, rows: Rows, component: Ints, width: Width) -> Gains:
         count = int(component.max()) + 1
