@@ -48,19 +48,18 @@ def _absorb(parts: Floats, count: int, term: float) -> int:
 
 
 @kernel
-def exact_means(indptr: Ints, weights: Floats, values: Floats, chosen: Ints, out: Floats) -> None:
-    """The weighted mean of each chosen row, with the right sign and a small relative error whatever cancels."""
+def exact_sums(indptr: Ints, weights: Floats, values: Floats, chosen: Ints, out: Floats) -> None:
+    """The weighted sum of each chosen row, with the right sign and a small relative error whatever cancels."""
     parts = np.empty(2200)  # parts share no binary digit, and float64 spans fewer than this
     for row in chosen:
-        count, mass = 0, 0.0
+        count = 0
         for k in range(indptr[row], indptr[row + 1]):
             product, lost = _two_product(weights[k], values[k])
             count = _absorb(parts, _absorb(parts, count, lost), product)
-            mass += weights[k]
         total = 0.0
         for index in range(count - 1, -1, -1):
             total += parts[index]
-        out[row] = total / mass
+        out[row] = total
 
 
 @kernel
@@ -87,7 +86,7 @@ def advantages(
     slack = 0.0
     for state in range(first, last):
         for pair in range(offsets[state], offsets[state + 1]):
-            total, carry, mass, size, spread = 0.0, 0.0, 0.0, 0.0, 0.0
+            total, carry, mass, size, spread, largest = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
             for k in range(indptr[pair], indptr[pair + 1]):
                 reward = rewards[k] if per_entry else rewards[pair]
                 successor = indices[k]
@@ -100,12 +99,13 @@ def advantages(
                 carry += lost_in_total + (lost_in_product + weights[k] * tail)
                 mass += weights[k]
                 size += weights[k] * (abs(reward) + abs(future) + abs(high[state]))
+                largest = max(largest, abs(reward) + abs(high[successor]) + abs(high[state]))
                 spread += weights[k] * (abs(term) + abs(tail))
             out[pair] = (total + carry) / mass
             length = float(indptr[pair + 1] - indptr[pair]) + 6.0
             error = 4.0 * (length * _UNIT) ** 2 * (size / mass) + 4.0 * wobble * (spread / mass)
-            if size > 0.0:
-                error += length * 1e-322 * (1.0 + 1.0 / mass)  # underflow
+            if largest > 0.0:  # underflow, in the weights too if they were computed
+                error += length * 1e-322 * (1.0 + (1.0 + (largest if wobble else 0.0)) / mass)
             if not error <= _UNIT * abs(out[pair]):
                 slack = max(slack, error) if np.isfinite(out[pair]) else np.inf
     return slack

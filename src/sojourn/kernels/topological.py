@@ -36,6 +36,7 @@ def _settle(
     best, excess, choice = -np.inf, 0.0, offsets[state]
     for pair in range(offsets[state], offsets[state + 1]):
         mass, total, size, inherited, paid = 0.0, r[pair], abs(r[pair]), slack, r[pair] != 0.0
+        largest = 1.0  # what a probability that underflowed may multiply
         for k in range(indptr[pair], indptr[pair + 1]):
             successor = indices[k]
             if successor != state:
@@ -44,6 +45,7 @@ def _settle(
                 size += p[k] * abs(v[successor])
                 inherited += p[k] * error[successor]
                 paid |= error[successor] != 0.0
+                largest = max(largest, abs(v[successor]))
         if mass == 0.0:
             if total > 0.0:
                 return False
@@ -51,7 +53,8 @@ def _settle(
                 continue
             q = doubt = 0.0
         else:
-            q, doubt = total / mass, (roundoff * size + inherited + _TINY * paid) / mass * (1.0 + 2.0 * roundoff)
+            q = total / mass
+            doubt = (roundoff * size + inherited + _TINY * paid * (largest + abs(q))) / mass * (1.0 + 2.0 * roundoff)
             if not abs(q) + doubt < np.inf:
                 return False
         if q > best:

@@ -19,7 +19,7 @@ from sojourn.models.matrices import by_label, eager_frame, is_frame, is_keyed, i
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.rationals import SMALL_ENOUGH, rational_chain
 from sojourn.models.results import LabelledMatrix, import_pandas, pandas_index, polars_frame, shown_positions
-from sojourn.models.rows import Rows
+from sojourn.models.rows import LEAST_FLOAT, Rows
 from sojourn.models.validation import ROW_SUM_TOLERANCE, Draft
 
 
@@ -113,6 +113,7 @@ class Choices:
         weights = as_floats(self.weights) if weights is None else weights
         shares = weights / np.repeat(segment_sums(weights, self.offsets), np.diff(self.offsets))
         p = taken.p * np.repeat(shares, np.diff(taken.indptr))
+        p = p if rows.rational else np.maximum(p, LEAST_FLOAT)
         mixed = replace(
             taken, offsets=np.arange(rows.n_states + 1), indptr=taken.indptr[self.offsets], p=p, given=p,
             r=segment_sums(shares * taken.r, self.offsets), rewards=taken.entry_rewards(), ordered=False,

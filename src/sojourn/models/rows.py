@@ -21,7 +21,9 @@ from sojourn.kernels.arrays import (
     segment_sums,
     unsigned,
 )
-from sojourn.kernels.compensated import exact_means
+from sojourn.kernels.compensated import exact_sums
+
+LEAST_FLOAT = 5e-324  # stands in for a smaller number, whose sign matters without a discount
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,14 @@ class Rows:
     def roundoff(self) -> float:
         """A computed r + gamma P v - v is off by at most this times |r| + gamma P|v| + |v|."""
         return (3 * self.longest + 20) * UNIT_ROUNDOFF + 2 * self.wobble
+
+    @property
+    def slack(self) -> float:
+        """The absolute error that `wobble` leaves in any of `r`, underflow of the probabilities included."""
+        if not self.wobble:
+            return 0.0
+        lost = self.longest * LEAST_FLOAT * float(abs(self.entry_rewards()).max())
+        return 2 * self.wobble * float(self.reward_sizes().max()) + 2 * lost
 
     @property
     def pattern(self) -> tuple[Ints, Ints, Ints]:
@@ -173,13 +183,33 @@ class Rows:
         p = self.given
         if off > 8 * UNIT_ROUNDOFF and off > (self.longest + 8) * UNIT_ROUNDOFF:
             p = self.given / np.repeat(sums, np.diff(self.indptr))
-        return replace(self, p=p, r=self.r if self.rewards is None else self._mean_rewards(p, self.rewards))
+            np.maximum(p, LEAST_FLOAT, out=p)
+        return replace(self, p=p, r=self.r if self.rewards is None else self._mean_rewards(p, self.rewards, sums))
 
-    def _mean_rewards(self, p: Floats, rewards: Floats) -> Floats:
+    def _mean_rewards(self, p: Floats, rewards: Floats, sums: Floats) -> Floats:
         least, most = (extreme.reduceat(rewards, self.indptr[:-1]) for extreme in (np.minimum, np.maximum))
         with np.errstate(over="ignore", invalid="ignore"):
             means = np.clip(segment_sums(p * rewards, self.indptr), least, most)
             cancelling = np.flatnonzero((least < 0) & (most > 0))
             steps = 4 * len(cancelling) * self.n_entries // max(self.n_pairs, 1)
-            exact_means.sized(steps)(unsigned(self.indptr), self.given, rewards, cancelling, means)
+            exact_sums.sized(steps)(unsigned(self.indptr), self.given, rewards, cancelling, means)
+            means[cancelling] /= sums[cancelling]
+            largest = np.maximum(-least, most)
+            in_range = abs(means) * np.minimum(sums, 1) / np.maximum(largest, 1) > 1e-280
+            extreme = np.flatnonzero((least < most) & ~(in_range & np.isfinite(means)))
+            if len(extreme):
+                means[extreme] = np.clip(self._extreme_means(extreme, rewards, sums), least[extreme], most[extreme])
         return means
+
+    def _extreme_means(self, pairs: Ints, rewards: Floats, sums: Floats) -> Floats:
+        """The means of rows in which a product may underflow or overflow, with the exponents kept apart."""
+        indptr, entries = gather(self.indptr, pairs)
+        (weights, shifts), (values, powers), (mass, unit) = map(
+            np.frexp, (self.given[entries], rewards[entries], sums[pairs])
+        )
+        powers = np.where(values == 0, -3000, powers + shifts)
+        scale = np.maximum.reduceat(powers, indptr[:-1]) - 950
+        values, totals = np.ldexp(values, powers - np.repeat(scale, np.diff(indptr))), np.empty(len(pairs))
+        starts = unsigned(indptr.astype(self.indptr.dtype))
+        exact_sums.sized(4 * len(entries))(starts, frozen(weights), frozen(values), np.arange(len(pairs)), totals)
+        return np.sign(totals) * np.maximum(abs(np.ldexp(totals / mass, scale - unit)), LEAST_FLOAT)

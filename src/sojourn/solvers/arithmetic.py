@@ -92,7 +92,7 @@ class Floating:
 
             guess = program_values(rows, backend.gamma)
         first = None if guess is None else partial(converge, guess=backend.upload(guess))
-        slack = 2 * rows.wobble * float(rows.reward_sizes().max()) if rows.wobble else 0.0
+        slack = rows.slack
         answer = refined(backend, converge, self.method, target, self.progress, slack, first)
         return replace(answer, values=backend.download(answer.values), policy=backend.download(answer.policy))
 

@@ -59,6 +59,8 @@ def find_fates(graph: Graph, free: EndComponents, arithmetic: Arithmetic, name: 
         rising, policy = _weigh(graph, cycles, level, safe, rising, risky, arithmetic, name)
     if (lost := unsure & ~rising).any():
         problem = "gains and loses so nearly alike that rounding decides the sign of its total"
+        if not arithmetic.decisive:
+            problem += ", and it is too large for rational arithmetic. If the rewards are shaped, give the plain ones"
         refuse_cycle(_first(cycles, lost), name, problem, arithmetic.decisive)
     if (stuck := balanced & ~rising & ~safe).any():
         refuse_cycle(

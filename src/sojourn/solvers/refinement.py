@@ -39,6 +39,7 @@ def refined(
     best = (first or converge)(backend, method, target, progress, slack)
     if best.error_bound <= wanted(best) or best.too_slow:
         return best
+    method = "value_iteration" if method == "gauss_seidel" else method  # in place, a constant error dies slowly
     high, low, iterations, previous = best.values, backend.zeros(), best.iterations, math.inf
     for _ in range(_ROUNDS):
         size = _size(backend, high)

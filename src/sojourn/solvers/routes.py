@@ -156,7 +156,7 @@ def _jumps(rows: Rows) -> Rows | None:
     kept = (rows.indices != np.repeat(graph.owner, np.diff(rows.indptr))) | np.repeat(graph.loops, np.diff(rows.indptr))
     given, indptr = rows.given[kept], starts_of(segment_sums(kept, rows.indptr))
     leaks = segment_sums(given, indptr) / rows.row_sums()
-    if not 1e-290 < leaks.min() < _STICKY:
+    if not 1e-290 < leaks.min() < _STICKY or ((rows.r != 0) & (abs(rows.r) < 1e-290)).any():
         return None
     jumps = replace(rows, indptr=indptr, indices=rows.indices[kept], given=given, r=rows.r / leaks, rewards=None)
     return jumps.scaled()

@@ -93,7 +93,8 @@ class Solution(LabelledVector):
         best = max((value for value in q if value == value), default=math.nan)
         margin: float = 0
         if self.values.dtype != object and math.isfinite(best):
-            margin = 2 * self.error_bound + 4 * model.rows.roundoff * (abs(best) + self._largest)
+            best = float(best)
+            margin = 2 * self.error_bound + 8 * model.rows.roundoff * max(abs(best), self._largest)
         return [action for action, value in zip(model.actions_in(state), q, strict=False) if not value < best - margin]
 
     @cached_property

@@ -66,7 +66,7 @@ def _eliminate(rows: Rows, order: Ints, starts: Ints, size: int, patient: bool, 
     """`size` is that of the largest component, and `own` has the model's own number for each state of a copy."""
     n, steps, count, component = rows.n_states, PASSES * rows.n_entries, len(starts) - 1, 0
     v, error, policy = np.empty(n), np.empty(n), np.empty(n, dtype=order.dtype)
-    slack = 2 * rows.wobble * float(rows.reward_sizes().max()) if rows.wobble else 0.0
+    slack = rows.slack
     shared = count, starts, order, (*rows.pattern, rows.p), rows.r, rows.roundoff, slack, v, error, policy
     if size == 1 and topological.settle_alone.sized(steps)(0, *shared) < count:
         return Outcome(UNSETTLED)
