@@ -20,9 +20,9 @@ _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 class Link:
     tail: int
     head: int
-    caption: Size | None
     weight: float
-    pointed: bool = True
+    pointed: bool
+    caption: Size = (0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Route:
 
     spline: Floats
     tip: Floats | None
-    caption: Floats | None
+    caption: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +58,14 @@ def arrange(boxes: Sequence[Size], links: Sequence[Link], sideways: bool) -> Arr
         graph.layout("dot")
         centres = np.array([_point(graph.get_node(node).attr["pos"]) for node in range(len(boxes))])
         edges = (graph.get_edge(link.tail, link.head, str(key)).attr for key, link in enumerate(links))
-        routes = [_route(edge["pos"], edge.get("lp")) for edge in edges]
+        routes = [_route(edge["pos"], edge["lp"]) for edge in edges]
         left, bottom, right, top = _point(graph.graph_attr["bb"]).tolist()
         graph.close()
     return Arrangement((right - left, top - bottom), centres, routes)
 
 
-def _space(size: Size | None) -> dict[str, str]:
+def _space(size: Size) -> dict[str, str]:
     """An empty label of a given size, so that the layout does not depend on the fonts installed."""
-    if size is None:
-        return {}
     cell = f'<TD FIXEDSIZE="TRUE" WIDTH="{round(size[0])}" HEIGHT="{round(size[1])}"></TD>'
     return {"label": f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR>{cell}</TR></TABLE>>'}
 
@@ -76,7 +74,7 @@ def _point(text: str) -> Floats:
     return np.array(text.split(","), dtype=float)
 
 
-def _route(position: str, caption: str | None) -> Route:
+def _route(position: str, caption: str) -> Route:
     words = position.split()
     tip = _point(words.pop(0)[2:]) if words[0].startswith("e,") else None
-    return Route(np.array([_point(word) for word in words]), tip, _point(caption) if caption else None)
+    return Route(np.array([_point(word) for word in words]), tip, _point(caption))

@@ -12,7 +12,7 @@ from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix
 from sojourn.plots import marks
 from sojourn.plots.matrices import heatmap, heatmap_figure
-from sojourn.plots.text import counted, number, safe, spelled
+from sojourn.plots.text import accuracy, counted, number, safe, spelled
 from sojourn.plots.theme import FAINT, Figure, Panel, axis, figure, stroke
 from sojourn.solvers.pomdp.horizon import POMDPHorizonSolution
 from sojourn.solvers.pomdp.solution import POMDPSolution
@@ -26,8 +26,8 @@ Solved = POMDPSolution | POMDPHorizonSolution
 def _vectors(solution: Solved, step: int) -> tuple[LabelledMatrix, list[Any], str]:
     if isinstance(solution, POMDPHorizonSolution):
         return *solution.alpha_vectors(step), f"At step {step} of {solution.steps:,}."
-    ends = f"[{number(solution.lower, most=6)}, {number(solution.upper, most=6)}]"
-    return solution.alpha_vectors, solution.alpha_actions, f"The optimum at the start is in about {ends}."
+    worth = f"The start is worth {number(solution.value(), solution.error_bound)}. {accuracy(solution.error_bound)}"
+    return solution.alpha_vectors, solution.alpha_actions, worth.strip()
 
 
 def alpha_figure(solution: Solved, *, states: Any = None, step: int = 0) -> Figure:

@@ -13,7 +13,7 @@ from sojourn.plots.learning import read_exact
 from sojourn.plots.quantities import quantity_of
 from sojourn.plots.text import capital, counted, safe
 from sojourn.plots.theme import COLOURS, SYMBOLS, Figure, Panel, axis, figure, log_axis, stroke
-from sojourn.plots.vectors import MOST_BARS, beyond, rows_axis, whiskers
+from sojourn.plots.vectors import MOST_BARS, beyond, room_for, rows_axis, whiskers
 
 
 def side_by_side(results: dict[Any, Any], *, states: Any = None) -> Figure:
@@ -34,7 +34,7 @@ def side_by_side(results: dict[Any, Any], *, states: Any = None) -> Figure:
             shown = marks.largest(np.nan_to_num(np.ptp(table, axis=0)), 15)
         notes.append(f"Of {counted(len(labels), labels.noun)}, those that differ most.")
     limits = [each.limits(own[shown]) if each.limits else None for each, own in zip(quantities, places, strict=True)]
-    edges, traces = marks.extent(table[:, shown], *(each for each in limits if each is not None)), []
+    edges, traces = room_for(np.vstack([table[:, shown], *(each for each in limits if each is not None)])), []
     for place, (name, values, ends) in enumerate(zip(results, table[:, shown], limits, strict=True)):
         rows = np.arange(len(shown)) + 0.6 * ((place + 0.5) / len(results) - 0.5)
         colour, x = COLOURS[place], np.where(np.isfinite(values), values, np.nan)

@@ -26,6 +26,7 @@ from sojourn.teaching.operator import largest_finite
 _MOST_STEPS = 100_000
 _USUAL_STEPS = 500
 _WORK = 3e8  # the transitions read for a figure whose steps were not asked for
+_FEW = 12
 _ENOUGH = 1e-4  # of the first error
 
 
@@ -66,7 +67,8 @@ def _figure(iterates: Iterates, steps: int | None, exact: Solution | None, from_
         notes.append(f"Left out: {counted(int(np.isinf(truth).sum()), 'state')} of infinite value.")
     if not resolved[-1]:
         notes.append(f"From iterate {k[resolved.sum()]:.0f} on, the error is too small to measure.")
-    traces = [marks.line(k, np.where(resolved, errors, math.nan), "error", stroke(0, 3))]
+    abrupt = not resolved[-1] and len(k) <= _FEW  # a logarithmic axis could not show it arrive
+    traces = [marks.line(k, np.where(resolved, errors, 0 if abrupt else math.nan), "error", stroke(0, 3))]
     if gamma == 1:
         notes.append("Without a discount there is no contraction bound.")
     else:
@@ -80,11 +82,9 @@ def _figure(iterates: Iterates, steps: int | None, exact: Solution | None, from_
     traces += marks.infinities(k, errors, (top, top))
     across = axis("Iterate k", **marks.whole_ticks(k[-1] - k[0]))
     title = f"Error of {method.replace('_', ' ')}".replace("gauss seidel", "Gauss-Seidel")
-    return figure(
-        capital(title),
-        notes,
-        Panel(traces, across, log_axis("Largest error over the states", *(trace["y"] for trace in traces))),
-    )
+    name = "Largest error over the states"
+    up = axis(name, rangemode="tozero") if abrupt else log_axis(name, *(trace["y"] for trace in traces))
+    return figure(capital(title), notes, Panel(traces, across, up))
 
 
 def _positive(values: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 from sojourn.errors import ModelError
@@ -24,7 +25,7 @@ def plot(thing: Any, kind: str | None = None, *, title: str | None = None, **opt
     menu = menu_of(thing)
     kind = next(iter(menu)) if kind is None else kind
     if not isinstance(kind, str) or kind not in menu:
-        name = type(thing).__name__.lstrip("_")
+        name = "iterator" if isinstance(thing, Iterator) else type(thing).__name__
         raise ModelError(f"kind is {kind!r:.60}. For this {name}, choose from {', '.join(map(repr, menu))}.")
     choice = menu[kind]
     known = [each.name for each in inspect.signature(choice.draw).parameters.values() if each.kind is each.KEYWORD_ONLY]
@@ -34,10 +35,10 @@ def plot(thing: Any, kind: str | None = None, *, title: str | None = None, **opt
     return drawn if title is None else retitled(drawn, str(title))
 
 
-def kinds(thing: Any) -> list[str]:
+def plot_kinds(thing: Any) -> list[str]:
     """The kinds of figure that `plot` has for something, the default first.
 
-    >>> kinds(sj.monte_carlo(sj.examples.study(), "Review", seed=0))
+    >>> plot_kinds(sj.monte_carlo(sj.examples.study(), "Review", seed=0))
     ['returns', 'running_mean']
     """
     return list(menu_of(thing))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import textwrap
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,11 @@ from sojourn.models.policies import Choices, read_policy
 from sojourn.plots.arrangement import Arrangement, Link, Route, Size, arrange
 from sojourn.plots.network import Move, Network, network_of
 from sojourn.plots.quantities import Quantity, payment, quantity_of, rewards_of
-from sojourn.plots.text import number, safe, spelled
+from sojourn.plots.text import action_name, number, safe, spelled
 from sojourn.plots.theme import BLUE, GREY, INK, MARGIN, Figure, Panel, Spec, figure
 
 _NAME_SIZE, _CAPTION_SIZE = 13, 11
+_BUNDLED = 4  # actions named on one arrow
 _DOT = (9.0, 9.0)
 _PHONE, _PAGE = 380, 900  # the widest drawing that a phone can shrink to fit, and that a page holds
 _ARROW = "#7B8694"
@@ -108,11 +109,10 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
     dots = 0
 
     def add(tail: int, head: int, lines: list[str], weight: float, move: Move, pointed: bool = True) -> None:
-        width, height = _measured(lines, _CAPTION_SIZE)
         hover = safe(model.layout.place(move.pair), 300)
         if pointed:
             hover += f"<br>to {safe(model.states[move.target])} with probability {number(move.chance, most=8)}"
-        link = Link(tail, head, (width + 10, height + 2), weight, pointed)
+        link = Link(tail, head, weight, pointed)
         arrows.append(_Arrow(link, lines, hover, marking and move.share > 0))
 
     for pair, group in itertools.groupby(network.moves, key=lambda move: move.pair):
@@ -122,7 +122,7 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
             not np.isclose(m.reward, model.r[pair], 1e-9, 0) for m in moves
         )
         if model.layout.actions is not None:
-            lines = [spelled(action, 18) + ("" if by_outcome else f" ({number(model.r[pair])})")]
+            lines = [action_name(action, 18) + ("" if by_outcome else f" ({number(model.r[pair])})")]
             lines += [f"{100 * first.share:.3g}% of the time"] * (0 < first.share < 1)
             if not others and first.chance > 1 - 1e-12:
                 add(tail, places[first.target], lines, 0.5, first)
@@ -134,7 +134,22 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
         for move in moves:
             caption = _chance(move.chance) + (f" ({number(move.reward)})" if by_outcome else "")
             add(tail, places[move.target], [caption], move.chance * (1 if action is None else 0.5), move)
-    return arrows, dots
+    return _bundled(arrows), dots
+
+
+def _bundled(arrows: list[_Arrow]) -> list[_Arrow]:
+    """One arrow for the actions that do the same, such as walking into either of two walls."""
+    bundles: dict[tuple[int, int, bool], list[_Arrow]] = {}
+    for arrow in arrows:
+        bundles.setdefault((arrow.link.tail, arrow.link.head, arrow.chosen), []).append(arrow)
+    merged = []
+    for bundle in bundles.values():
+        lines = [line for arrow in bundle[:_BUNDLED] for line in arrow.lines]
+        lines += [f"and {len(bundle) - _BUNDLED} more"] * (len(bundle) > _BUNDLED)
+        width, height = _measured(lines, _CAPTION_SIZE)
+        link = replace(bundle[0].link, caption=(width + 10, height + 2))
+        merged.append(_Arrow(link, lines, "<br>".join(arrow.hover for arrow in bundle), bundle[0].chosen))
+    return merged
 
 
 def _chance(chance: float) -> str:
@@ -143,7 +158,7 @@ def _chance(chance: float) -> str:
 
 
 def _fitted(boxes: list[Size], links: list[Link], direction: str | None) -> Arrangement:
-    """Downwards, which suits a phone, unless that is too large and sideways is smaller."""
+    """Downwards, which suits a phone, unless that is wider than a page and sideways is narrower."""
     first = arrange(boxes, links, direction == "right")
     if direction is not None or first.size[0] <= _PAGE:
         return first

@@ -19,7 +19,7 @@ from sojourn.plots.theme import GREY, Figure, Panel, Spec, axis, figure, log_axi
 from sojourn.sampling.learned import History, Learned
 
 _STATES = 6
-_WINDOWS = 50
+_WINDOWS = 20
 
 
 def read_exact(exact: Any, labels: Labels) -> Floats:

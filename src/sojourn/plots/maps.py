@@ -14,7 +14,7 @@ from sojourn.plots.lattices import Lattice, arrows, lattice_of, natural_lattice
 from sojourn.plots.matrices import cells, colouring
 from sojourn.plots.quantities import Quantity, quantity_of
 from sojourn.plots.text import capital, counted, safe
-from sojourn.plots.theme import COLOURS, INK, Figure, Panel, Spec, axis, figure
+from sojourn.plots.theme import COLOURS, GREY, INK, Figure, Panel, Spec, axis, figure
 from sojourn.plots.vectors import MOST_BARS, action_panel, along, bars, is_numeric, named_ticks, rows_axis
 from sojourn.solvers.horizon import HorizonSolution
 
@@ -43,6 +43,11 @@ def _plane(lattice: Lattice, traces: list[Spec]) -> Panel:
     if lattice.board:
         tall = min(max(min(56, 480 / width) * height, 120), 380)
     notes = [lattice.note]
+    shown, x, y = _sampled(lattice, _MOST_CELLS)
+    if (shown < 0).any():
+        walls = {"type": "heatmap", "x": x, "y": y, "z": np.where(shown < 0, 1, np.nan), "hoverinfo": "skip"}
+        traces = [*traces, walls | {"colorscale": [[0, GREY], [1, GREY]], "showscale": False}]
+        notes.append("Dark grey cells are no state.")
     if max(height, width) > _MOST_CELLS:
         notes.append(f"Evenly spaced cells of a grid of {height:,} by {width:,}.")
     return Panel(traces, across, up, tall, notes=notes)
@@ -85,7 +90,7 @@ def _writing(quantity: Quantity, lattice: Lattice) -> Spec:
         most = 3 if shown.shape[1] <= 5 else 2
         numbers = [f'<span style="font-size:11px">{quantity.text(at, most)}</span>' for at in positions]
         text = ["<br>".join(filter(None, lines)) for lines in zip(text, numbers, strict=True)]
-    words = {"text": text, "textfont": {"size": 15, "color": INK}, "hoverinfo": "skip"}
+    words = {"text": text, "textfont": {"size": 19 if roomy else 14, "color": INK}, "hoverinfo": "skip"}
     return {"type": "scatter", "name": "cells", "mode": "text", "x": x[columns], "y": y[rows], **words}
 
 
@@ -101,11 +106,11 @@ def surface_figure(vector: Any, *, shape: Any = None, at: Any = None) -> Figure:
     scene: Spec = {
         f"{side}axis": axis(title, nticks=5, gridcolor="#C9CFD6", tickfont={"size": 11}) for side, title in titles
     }
-    camera = {"eye": {"x": -1.6, "y": -1.7, "z": 0.95}, "center": {"z": -0.12}}
+    camera = {"eye": {"x": -1.45, "y": -1.55, "z": 0.85}, "center": {"z": -0.12}}
     scene |= {"camera": camera, "aspectmode": "manual", "aspectratio": {"x": 1, "y": 1, "z": 0.7}}
     notes = [*quantity.notes, lattice.note, *marks.count_infinite(quantity.values, "state")]
     hidden = {"visible": False}
-    return figure(quantity.title, notes, Panel([trace], hidden, hidden, 370), scene=scene)
+    return figure(quantity.title, notes, Panel([trace], hidden, hidden, 320), scene=scene)
 
 
 def _action_cells(codes: Ints, actions: Labels, x: Any, y: Any) -> list[Spec]:
@@ -137,12 +142,7 @@ def policy_figure(thing: Any, *, shape: Any = None, at: Any = None) -> Figure:
         shown, x, y = _sampled(lattice, _MOST_CELLS)
         panel = _plane(lattice, _action_cells(np.where(shown >= 0, codes[shown], -1), actions, x, y))
     elif len(states) <= MOST_BARS:
-        traces = _action_cells(codes[:, None], actions, [0], np.arange(len(states)))
-        names = rows_axis(states, "") | {
-            "ticktext": ["" if each is None else safe(each, 20) for each in policy.to_list()]
-        }
-        traces = [trace | {"showlegend": False, "showscale": False, "ygap": 2} for trace in traces]
-        panel = Panel(traces, {"visible": False}, rows_axis(states, "State"), 26 * len(states), names)
+        panel = _ticked(states, actions, codes)
     elif is_numeric(states) and (len(states) <= marks.MOST_POINTS or not states.default):
         x, order = along(states)
         panel = action_panel(x, codes[order], actions, 260)
@@ -151,6 +151,17 @@ def policy_figure(thing: Any, *, shape: Any = None, at: Any = None) -> Figure:
         panel = bars(Quantity(counts, actions, "states that choose it", ""), marks.largest(counts, 20))
         panel.notes += [f"The commonest of {counted(len(actions), 'action')}."] * (len(actions) > 20)
     return figure("Chosen action in each state", [], panel)
+
+
+def _ticked(states: Labels, actions: Labels, codes: Ints) -> Panel:
+    """A table with a dot where a state's row meets its action's column."""
+    rows = np.flatnonzero(codes >= 0)
+    used, columns = np.unique(codes[rows], return_inverse=True)
+    dots = {"type": "scatter", "mode": "markers", "x": columns, "y": rows, "marker": {"size": 12, "color": COLOURS[0]}}
+    dots |= {"hovertext": list(map(safe, actions.take(codes[rows]))), "hoverinfo": "text"}
+    ticks = named_ticks(range(len(used)), actions.take(used), 14)
+    across = axis("Action", range=[-0.5, max(len(used), 1) - 0.5], zeroline=False, **ticks)
+    return Panel([dots], across, rows_axis(states, "State") | {"showgrid": True}, 20 + 26 * len(states))
 
 
 def plan_figure(solution: HorizonSolution) -> Figure:

@@ -53,7 +53,7 @@ def extent(*arrays: Any, pad: float = 0.06) -> tuple[float, float]:
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     room = pad * high - pad * low
-    room = room if room > 1e-12 * abs(high) else abs(high) / 10 or 1.0
+    room = room if abs(room) > 1e-12 * abs(high) else abs(high) / 10 or 1.0
     limit = float(np.finfo(float).max)
     return max(low - room, -limit), min(high + room, limit)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ def colouring(values: Floats, name: str, pale: bool = False) -> Spec:
     low, high = float(finite.min(initial=math.inf)), float(finite.max(initial=-math.inf))
     diverging, sequential = (PALE_DIVERGING, PALE) if pale else (DIVERGING, SEQUENTIAL)
     scale: Spec = {"colorscale": diverging, "zmid": 0} if low < 0 < high else {"colorscale": sequential}
+    if name in ("probability", "visits", "count", "belief"):
+        scale |= {"zmin": 0, "zmax": max(high, 0) or 1}
     bar = {"title": {"text": capital(name), "side": "right"}, "thickness": 10, "outlinewidth": 0, "xpad": 4, "ypad": 0}
     return scale | {"colorbar": bar | {"exponentformat": "power", "tickfont": {"size": 11}}}
 
@@ -112,7 +115,7 @@ def heatmap(values: Any, rows: Labels, columns: Labels, name: str, error_bound: 
 
 def _side(labels: Labels, size: int, title: str, room: int) -> Spec:
     count = -(-len(labels) // size)
-    places = np.arange(0, count, -(-count // (room if count <= 2 * room else 8)))
+    places = np.arange(0, count, -(-count // (room if count <= 2 * room else 5)))
     ticks = named_ticks(places.tolist(), labels.take(places * size), 14 + 10 * (room == _MOST_NAMED))
     return axis(title, showgrid=False, zeroline=False, ticklabelstandoff=4, **ticks)
 
@@ -146,12 +149,9 @@ def _transitions(model: Model) -> Panel:
         return panel
     size = -(-model.n_states // _MOST_CELLS)
     count, starts = -(-model.n_states // size), rows.indptr[rows.offsets[np.r_[0 : model.n_states : size, -1]]]
-    flows = np.array(
-        [np.bincount(rows.indices[a:b] // size, rows.p[a:b], count) for a, b in zip(starts, starts[1:], strict=False)]
-    )
+    flows = np.array([np.bincount(rows.indices[a:b] // size, rows.p[a:b], count) for a, b in pairwise(starts)])
     firsts = Labels.distinct(model.states[::size])
     panel = heatmap(flows / flows.sum(axis=1, keepdims=True), firsts, firsts, "probability")
-    panel.traces[0]["zmin"] = 0
     panel.notes += [f"Moves between blocks of {size:,} states."] * (size > 1)
     panel.notes += ["All actions count alike."] * (layout.actions is not None)
     return panel

@@ -41,7 +41,7 @@ from sojourn.plots import (
 from sojourn.plots.graph import graph_figure
 from sojourn.plots.lattices import natural_lattice
 from sojourn.plots.network import MOST_STATES
-from sojourn.plots.quantities import quantity_of, rewards_of
+from sojourn.plots.quantities import policy_of, quantity_of, rewards_of
 from sojourn.plots.theme import Figure
 from sojourn.sampling.beliefs import BeliefEpisode, BeliefEpisodes
 from sojourn.sampling.control import Trajectories
@@ -115,30 +115,34 @@ def _model(model: Model) -> Menu:
     if not isinstance(model, MarkovChain):
         menu |= _later(lambda: rewards_of(model), rewards=vectors.values_figure)
         menu |= _of(model, values=questions.model_values, convergence=convergence.model_convergence)
-        menu |= _later(lambda: solve(model), map=maps.map_figure) | _of(model, gamma=questions.model_sweep)
-    if isinstance(model, GridMDP) and len(model.shape) > 1:
-        menu |= _later(lambda: solve(model), surface=maps.surface_figure)
+        menu |= _planes(lambda: solve(model), model.states, model) | _of(model, gamma=questions.model_sweep)
     menu |= _of(model, condition=questions.model_condition) | _under_policy(model)
     return _first("graph" if model.n_states <= MOST_STATES else "summary", menu)
 
 
 def _over_states(subject: Callable[[], Any], labels: Labels, model: Any = None, policy: Any = None) -> Menu:
     """The figures of a number per state, on a map first if the states make one."""
-    menu = _later(subject, values=vectors.values_figure, summary=vectors.summary_figure, map=maps.map_figure)
+    menu = _later(subject, values=vectors.values_figure, summary=vectors.summary_figure)
     if vectors.is_numeric(labels):
         menu |= _later(subject, curve=vectors.curve_figure)
     if isinstance(policy, Policy):
         menu |= _later(subject, policy=maps.policy_figure)
+    planes = _planes(subject, labels, model)
+    if "surface" not in planes:
+        return menu | planes
+    return _first("surface" if isinstance(model, GridMDP) else "map", menu | planes)
+
+
+def _planes(subject: Callable[[], Any], labels: Labels, model: Any) -> Menu:
+    """States on a grid have a map and a surface. Numbered ones have a map, once they are given a shape."""
     if natural_lattice(labels, model if isinstance(model, GridMDP) else None):
-        menu = _first(
-            "surface" if isinstance(model, GridMDP) else "map", menu | _later(subject, surface=maps.surface_figure)
-        )
-    return menu
+        return _later(subject, map=maps.map_figure, surface=maps.surface_figure)
+    return _later(subject, map=maps.map_figure) if labels[:4] == [0, 1, 2, 3] else {}
 
 
 @menu_of.register
 def _vector(vector: LabelledVector) -> Menu:
-    return _over_states(lambda: vector, vector.labels, getattr(vector, "model", None), getattr(vector, "policy", None))
+    return _over_states(lambda: vector, vector.labels, getattr(vector, "model", None), policy_of(vector))
 
 
 def _with_model(result: Any, model: Model, policy: Any) -> Menu:
@@ -205,11 +209,10 @@ def _cohort(cohort: Cohort) -> Menu:
 
 @menu_of.register
 def _absorption(found: Absorption) -> Menu:
-    return (
-        _later(lambda: found.probabilities, probabilities=matrices.absorption_figure)
-        | _later(lambda: found.steps, steps=vectors.values_figure)
-        | _later(lambda: found.fundamental, fundamental=matrices.heatmap_figure)
-    )
+    menu = _later(lambda: found.probabilities, probabilities=matrices.absorption_figure)
+    menu |= _later(lambda: found.steps, steps=vectors.values_figure)
+    menu |= _later(lambda: found.fundamental, fundamental=matrices.heatmap_figure)
+    return _first("steps", menu) if len(found.targets) == 1 else menu
 
 
 @menu_of.register

@@ -17,6 +17,7 @@ from sojourn.plots.text import counted, spelled
 MOST_STATES = 30
 _NEIGHBOURS = 10
 _MOST_MOVES = 60
+_MOST_BESIDE_POLICY = 36
 _SPARSE_MOVES = 2.5  # per state, in a graph that cannot be shown whole
 _MOST_ACTIONS = 6  # read in one state, where not all can be
 
@@ -56,7 +57,7 @@ def network_of(model: Model, choices: Choices | None, start: Any = None, states:
     offered = sum(int(rows.offsets[state + 1] - rows.offsets[state]) for state in shown)
     few = offered <= _MOST_MOVES
     moves = [move for state in shown for move in _moves(model, choices, state, few, among)]
-    if choices is not None and (not few or len(moves) > _MOST_MOVES) and offered > len(shown):
+    if choices is not None and (not few or len(moves) > _MOST_BESIDE_POLICY) and offered > len(shown):
         moves = [move for move in moves if move.share]
         notes.append("Only chosen actions are drawn.")
     elif not few:

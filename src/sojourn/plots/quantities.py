@@ -56,13 +56,21 @@ def discount_note(gamma: float | None) -> str:
     return "" if gamma is None else f"{GAMMA} = {gamma:.15g}."
 
 
+def policy_of(vector: LabelledVector) -> Policy | None:
+    """The one action per state that goes with a result, if there is such."""
+    if isinstance(vector, Solution) and not vector.choices.deterministic:
+        return None
+    policy = getattr(vector, "policy", None)
+    return policy if isinstance(policy, Policy) else None
+
+
 def quantity_of(vector: LabelledVector | Quantity) -> Quantity:
     if isinstance(vector, Quantity):
         return vector
-    policy, model = getattr(vector, "policy", None), getattr(vector, "model", None)
+    policy, model = policy_of(vector), getattr(vector, "model", None)
     plain = Quantity(
         floats(vector.values), vector.labels, vector.name, _TITLES.get(vector.name, capital(vector.name)),
-        policy=policy if isinstance(policy, Policy) and policy.layout.states == vector.labels else None,
+        policy=policy if policy is not None and policy.layout.states == vector.labels else None,
         model=model if isinstance(model, Model) else None,
     )  # fmt: skip
     if isinstance(vector, Iterate):  # its bound is on the distance from the optimum, not on its own digits

@@ -13,6 +13,7 @@ from sojourn.analysis.discount import Sweep, condition_number, sweep
 from sojourn.analysis.distribution import distribution
 from sojourn.analysis.occupancy import occupancy
 from sojourn.analysis.stationary import stationary
+from sojourn.errors import ModelError
 from sojourn.models.finite import Model
 from sojourn.models.policies import induce
 from sojourn.models.results import LabelledMatrix
@@ -86,7 +87,10 @@ def model_traces(model: Model, *, start: Any = None, steps: Any = 30, policy: An
 def _discounts(model: Model, gamma: Any) -> Any:
     """By default up to 0.99, or the model's own discount, and closer together where values change fast."""
     if gamma is not None:
-        return gamma if is_list(gamma) else [gamma]
+        given = list(gamma) if is_list(gamma) else [gamma]
+        if not given or None in given:
+            raise ModelError("Give gamma as a list of discounts, such as [0.5, 0.9, 0.99].")
+        return given
     last = max(0.99, model.gamma) if model.gamma is not None and model.gamma < 1 else 0.99
     if model.rows.n_entries > _LARGE:
         return sorted({0, 0.5, 0.7, 0.8, 0.9, 0.95, last})

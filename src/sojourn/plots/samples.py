@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ def lengths_figure(episodes: Episodes) -> Figure:
 def paths_figure(episodes: Episodes) -> Figure:
     """The first few episodes, as the state at each step."""
     bounds = episodes.bounds[: _PATHS + 1].tolist()
-    walks = [episodes.indices[a : min(b, a + _PATH_STEPS + 1)] for a, b in zip(bounds, bounds[1:], strict=False)]
+    walks = [episodes.indices[a : min(b, a + _PATH_STEPS + 1)] for a, b in pairwise(bounds)]
     states = episodes.model.states
     notes = [f"The first {len(walks)} of {counted(len(episodes), 'episode')}."] * (len(walks) < len(episodes))
     seen = states.take(np.unique(np.concatenate(walks)))

@@ -41,6 +41,11 @@ def safe(label: Any, most: int = _LONGEST) -> str:
     return spelled(label, most).translate(_MARKUP)
 
 
+def action_name(action: Any, most: int) -> str:
+    """Plain text for an action that stands beside a number, and must not be taken for one."""
+    return "action " * isinstance(action, int | float) + spelled(action, most)
+
+
 def number(value: Any, error_bound: float = 0.0, most: int = 4) -> str:
     """A number to the digits that its bound supports, and about `most` of them.
 

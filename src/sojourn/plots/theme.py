@@ -34,7 +34,7 @@ PALE_DIVERGING = [[0, "#EB9550"], [0.5, "#F7F7F7"], [1, "#56A5DC"]]
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 _NOTE_WIDTH = 56  # the characters that fit across a phone
-_GAP = 70  # pixels between panels
+_GAP = 84  # pixels between panels
 MARGIN = 12
 
 _AXIS = {
@@ -49,6 +49,7 @@ TEMPLATE = {
         "plot_bgcolor": "white",
         "colorway": COLOURS,
         "hovermode": "closest",
+        "barmode": "overlay",
         "hoverlabel": {"bgcolor": "white", "font": {"family": FONT, "color": INK}, "namelength": -1},
         "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 0, "yref": "container", "yanchor": "bottom"},
         "xaxis": _AXIS,

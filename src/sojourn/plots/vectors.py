@@ -12,8 +12,8 @@ from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.labels import Labels
 from sojourn.plots import marks
 from sojourn.plots.quantities import Quantity, quantity_of
-from sojourn.plots.text import capital, counted, number, safe
-from sojourn.plots.theme import BLUE, INK, VERMILION, Figure, Panel, Spec, axis, figure, stroke
+from sojourn.plots.text import action_name, capital, counted, number, safe
+from sojourn.plots.theme import BLUE, GREY, INK, VERMILION, Figure, Panel, Spec, axis, figure, stroke
 
 MOST_BARS = 30
 _MOST_CHOSEN = 200
@@ -113,7 +113,7 @@ def bars(quantity: Quantity, shown: Ints) -> Panel:
     values, rows = quantity.values[shown], np.arange(len(shown))
     labels, actions = quantity.labels.take(shown), quantity.actions(shown)
     limits = quantity.limits(shown) if quantity.limits else None
-    edges = marks.extent(values, [0] if limits is None else limits)
+    edges = room_for(np.r_[values, [0] if limits is None else limits.ravel()])
     exact = [quantity.text(at, 8) for at in shown]
     if limits is not None:
         exact = [f"{number(v)} [{number(low)}, {number(high)}]" for v, low, high in zip(values, *limits, strict=True)]
@@ -122,19 +122,29 @@ def bars(quantity: Quantity, shown: Ints) -> Panel:
     if limits is None:
         colours = np.where(values < 0, VERMILION, BLUE).tolist()
         traces = [trace | {"type": "bar", "orientation": "h", "width": 0.66, "marker": {"color": colours}}]
+        if (endless := np.isinf(values)).any():
+            hatched = {"color": "white", "pattern": {"shape": "/", "fgcolor": GREY, "solidity": 0.25}}
+            reach = np.clip(values[endless], *marks.extent(edges, pad=-0.07))
+            traces.append(traces[0] | {"x": reach, "y": rows[endless], "marker": hatched, "hoverinfo": "skip"})
         traces += beyond(values, rows, edges)
     else:
         dots = {"type": "scatter", "mode": "markers", "marker": {"size": 9, "color": BLUE}}
         traces = [trace | dots | whiskers(trace["x"], limits, edges, BLUE)]
         traces += beyond(np.r_[values, limits.ravel()], np.tile(rows, 3), edges)
     column = [
-        f"<b>{quantity.text(at)}</b>" + ("" if action is None else f"  {safe(action, 12)}")
+        f"<b>{quantity.text(at)}</b>" + ("" if action is None else f"  {safe(action_name(action, 12))}")
         for at, action in zip(shown, actions, strict=True)
     ]
     right = rows_axis(labels, "") | {"ticktext": column}
     left = rows_axis(labels, capital(quantity.labels.noun))
     notes = ["With the chosen actions."] if quantity.policy is not None else []
     return Panel(traces, axis(capital(safe(quantity.name)), range=edges), left, 20 + 26 * len(shown), right, notes)
+
+
+def room_for(values: Floats) -> tuple[float, float]:
+    """An axis range, with more room on a side where something is infinite."""
+    usual, wide = marks.extent(values), marks.extent(values, pad=0.3)
+    return (wide if np.isneginf(values).any() else usual)[0], (wide if np.isposinf(values).any() else usual)[1]
 
 
 def whiskers(x: Floats, limits: Floats, edges: tuple[float, float], colour: str) -> Spec:
@@ -148,7 +158,8 @@ def beyond(values: Floats, rows: Any, edges: tuple[float, float], colour: str = 
     infinite = np.isinf(values)
     if not infinite.any():
         return []
+    x = np.clip(values[infinite], *edges) - np.sign(values[infinite]) * (edges[1] / 30 - edges[0] / 30)
     symbols = np.where(values[infinite] > 0, "triangle-right", "triangle-left").tolist()
-    trace = {"type": "scatter", "x": np.clip(values[infinite], *edges), "y": rows[infinite], "mode": "markers"}
+    trace = {"type": "scatter", "x": x, "y": rows[infinite], "mode": "markers"}
     hover = {"hovertext": list(map(number, values[infinite])), "hoverinfo": "text"}
     return [trace | hover | {"marker": {"symbol": symbols, "size": 11, "color": colour}, "cliponaxis": False}]

@@ -1,0 +1,248 @@
+"""What the figures say, against numbers worked out here."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from plots.gallery import cart, endless, gallery, gridworld, random_mdp
+
+import sojourn as sj
+from sojourn.models.labels import Labels
+from sojourn.models.results import LabelledVector
+from sojourn.plots.figures import plot_kinds
+
+P = np.array([[0.55, 0.40, 0.05], [0.15, 0.55, 0.30], [0.05, 0.10, 0.85]])
+R = np.array([-1, 2, 5])
+INVERSE = np.linalg.inv(np.eye(3) - 0.9 * P)
+VALUES = INVERSE @ R
+STUDY = sj.examples.study()
+
+
+def named(figure, start):
+    return next(trace for trace in figure.data if (trace.name or "").startswith(start))
+
+
+def note(figure):
+    return figure.layout.title.subtitle.text.replace("<br>", " ")
+
+
+def test_every_result_has_a_small_default_figure_with_titled_axes():
+    for name, thing in gallery().items():
+        figure = sj.plot(thing)
+        axes = (figure.layout.xaxis, figure.layout.yaxis)
+        assert figure.layout.title.text and figure.data, name
+        assert all(axis.title.text or axis.visible is False for axis in axes), name
+        assert len(figure.to_json()) < 300_000, name
+
+
+def test_the_graph_has_every_move_as_wide_as_it_is_likely():
+    figure = sj.plot(STUDY)
+    assert named(figure, "states").text == ("Review<br><b>\N{MINUS SIGN}1</b>", "Practice<br><b>2</b>", "Mastery<br><b>5</b>")
+    assert list(map(float, named(figure, "moves").text)) == P.ravel().tolist()
+    widths = [shape.line.width for shape in figure.layout.shapes if "C" in shape.path]
+    assert np.corrcoef(widths, P.ravel())[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("direction", ["down", "right"])
+def test_arrows_point_at_their_targets(direction):
+    figure = sj.plot(STUDY, direction=direction)
+    boxes = np.c_[named(figure, "states").x, named(figure, "states").y]
+    heads = [shape.path for shape in figure.layout.shapes if shape.line.width == 0]
+    tips = [np.array(path[1:].split("L")[0].split(","), float) for path in heads]
+    assert [np.hypot(*(boxes - tip).T).argmin() for tip in tips] == [0, 1, 2] * 3
+
+
+def test_the_graph_marks_the_chosen_actions():
+    moves = named(sj.plot(sj.solve(sj.examples.student_mdp()), "graph"), "moves")
+    marked = [text.split()[0] for text, colour in zip(moves.text, moves.textfont.color, strict=True) if colour == "#0072B2"]
+    assert marked == ["quit", "study", "study", "study"]
+
+
+def test_a_near_certainty_is_not_shown_as_one():
+    assert named(sj.plot(sj.MarkovChain([[0.99999, 0.00001], [0, 1]])), "moves").text[0] == "0.99999"
+
+
+@pytest.mark.parametrize("model", [random_mdp(3000), random_mdp(25, 1, 25), random_mdp(4, 50), random_mdp(30, 2, 30)])
+def test_no_graph_is_a_hairball(model):
+    figure = sj.plot(model, "graph")
+    assert len(named(figure, "states").text) <= 30 and len(named(figure, "moves").text) <= 100
+    assert any(words in note(figure) for words in ("left out", "Not every", " of 3,000 states"))
+
+
+def test_a_summary_has_the_extremes_and_counts_every_state():
+    values = np.random.default_rng(0).normal(size=50_000)
+    figure = sj.plot(LabelledVector(values, Labels(len(values))))
+    assert figure.layout.yaxis.ticktext[0] == str(values.argmax())
+    assert figure.layout.yaxis.ticktext[-1] == str(values.argmin())
+    assert named(figure, "states").y.sum() == 50_000 and len(figure.to_json()) < 20_000
+
+
+def test_intervals_are_the_estimates_own():
+    fit = gallery()["estimate"]
+    dots = sj.plot(fit).data[0]
+    assert dots.x - dots.error_x.arrayminus == pytest.approx(fit.lower.values)
+    assert dots.x + dots.error_x.array == pytest.approx(fit.upper.values)
+
+
+def test_the_error_of_value_iteration_and_its_bound():
+    figure = sj.plot(STUDY, "convergence", steps=40)
+    errors = [abs(np.linalg.matrix_power(0.9 * P, k) @ VALUES).max() for k in range(41)]
+    assert named(figure, "error").y == pytest.approx(errors)
+    assert named(figure, "contraction").y == pytest.approx(VALUES.max() * 0.9 ** np.arange(41))
+    assert named(sj.plot(sj.iterate(STUDY, steps=40)), "error").y == pytest.approx(errors[1:])
+    assert 40 < len(named(sj.plot(sj.iterate(STUDY)), "error").y) < 200
+
+
+@pytest.mark.parametrize("method", ["value_iteration", "gauss_seidel", "policy_iteration", "modified_policy_iteration"])
+def test_no_bound_lies_under_the_error(method):
+    error, *bounds = sj.plot(random_mdp(12), "convergence", method=method).data
+    assert bounds and not any((bound.y < error.y * (1 - 1e-6)).any() for bound in bounds)
+
+
+def test_values_and_condition_against_gamma():
+    gammas = [0.9, 0, 0.5]
+    matrices = [np.eye(3) - gamma * P for gamma in sorted(gammas)]
+    assert named(sj.plot(sj.sweep(STUDY, gammas)), "Review").y == pytest.approx([np.linalg.solve(m, R)[0] for m in matrices])
+    assert sj.plot(STUDY, "condition", gamma=gammas).data[0].y == pytest.approx(list(map(np.linalg.cond, matrices)))
+
+
+def test_occupancy_stationary_and_cohort():
+    assert sj.plot(STUDY, "occupancy").data[0].z == pytest.approx(INVERSE)
+    assert sj.plot(STUDY, "occupancy", as_distribution=True).data[0].z == pytest.approx(INVERSE / 10)
+    assert sj.plot(STUDY, "stationary").data[0].x == pytest.approx(np.linalg.matrix_power(P, 500)[0])
+    trace = named(sj.plot(sj.cohort(STUDY, {"Review": 100}, 5)), "Mastery")
+    assert trace.y == pytest.approx([100 * np.linalg.matrix_power(P, t)[0, 2] for t in range(6)])
+
+
+def test_many_traces_still_add_up():
+    figure = sj.plot(sj.distribution(random_mdp(40, 1), 0, 10))
+    assert len(figure.data) == 7 and sum(trace.y for trace in figure.data) == pytest.approx(1)
+
+
+def test_a_long_curve_keeps_its_oscillation():
+    y = sj.plot(sj.distribution(sj.MarkovChain([[0, 1], [1, 0]]), 0, 20_000)).data[0].y
+    assert len(y) <= 2000 and abs(np.diff(y)).sum() > 1500
+
+
+def test_returns_and_the_running_mean():
+    sample = sj.monte_carlo(STUDY, "Practice", 500, seed=0)
+    histogram, running = sj.plot(sample), sj.plot(sample, "running_mean")
+    assert histogram.data[0].y.sum() == 500 and named(histogram, "exact").x[0] == pytest.approx(VALUES[1])
+    mean, band = named(running, "running"), named(running, "95%")
+    assert mean.y == pytest.approx([sample.returns[:count].mean() for count in mean.x])
+    assert sorted(band.y[band.x == 500]) == [sample.lower, sample.upper]
+
+
+@pytest.mark.parametrize("reward", [0, 1e-300, 0.1, 1e300])
+def test_returns_that_are_all_alike(reward):
+    sample = sj.monte_carlo(sj.MRP([[1]], [reward], 0.5), 0, 20, seed=0)
+    assert sj.plot(sample).data[0].y.tolist() == [20]
+    assert named(sj.plot(sample, "running_mean"), "exact").y[0] == pytest.approx(2 * reward)
+
+
+def test_learning_is_held_against_the_exact_values():
+    run = sj.learn(STUDY, "td", 500, seed=0)
+    begun = run.history.steps > 0
+    assert sj.plot(run, "error").data[0].y == pytest.approx(abs(run.history.values - VALUES).max(axis=1)[begun])
+    assert named(sj.plot(run), "exact").y[0] == pytest.approx(VALUES[0])
+
+
+@pytest.mark.parametrize("label", [lambda row, column: (row, column), lambda row, column: (column, 2 - row)])
+def test_arrows_on_a_map_point_as_the_actions_are_named(label):
+    solution = sj.solve(gridworld(label=label))
+    figure = sj.plot(solution)
+    cells, turned = named(figure, "cells"), figure.layout.xaxis.title.text == "x"
+    assert turned == (label(0, 1) != (0, 1)) == (figure.layout.yaxis.range[0] < figure.layout.yaxis.range[1])
+    for x, y, text in zip(cells.x, cells.y, cells.text, strict=True):
+        assert text[0] == {"up": "↑", "right": "→", None: "<"}[solution.policy[(x, y) if turned else (y, x)]]
+
+
+def test_a_slippery_lake_takes_a_shape():
+    gymnasium = pytest.importorskip("gymnasium")
+    solution = sj.solve(sj.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), 0.99))
+    figure = sj.plot(solution, "map", shape=(4, 4))
+    assert figure.data[0].z.ravel() == pytest.approx(solution.values[:16])
+    for state, text in enumerate(named(figure, "cells").text):
+        assert solution.policy[state] is None or text[0] == "←↓→↑"[solution.policy[state]]
+
+
+def test_a_surface_has_its_axes_the_right_way_round():
+    solution = sj.solve(cart())
+    surface = sj.plot(solution).data[0]
+    assert surface.type == "surface" and surface.z[2, 5] == pytest.approx(solution.value([surface.x[5], surface.y[2]]))
+
+
+def test_the_best_alpha_vector_is_marked_by_its_action():
+    plans = gallery()["plans"]
+    for action in ("listen", "open-left", "open-right"):
+        trace = named(sj.plot(plans), action)
+        x, y = (each[np.isfinite(trace.y)][5] for each in (trace.x, trace.y))
+        assert (plans.action([x, 1 - x]), plans.value([x, 1 - x])) == (action, pytest.approx(y))
+
+
+def test_a_regulator_follows_its_closed_loop():
+    solution = sj.solve(gallery()["lqr"])
+    path = [np.linalg.matrix_power(solution.closed_loop, t)[0] @ [2, 0] for t in range(6)]
+    assert named(sj.plot(solution, start=[2, 0], steps=5), "x[0]").y == pytest.approx(path)
+
+
+def test_infinite_values_are_shown_as_such():
+    solution = sj.solve(endless())
+    assert sj.plot(solution).layout.yaxis2.ticktext[:2] == ("<b>∞</b>", "<b>\N{MINUS SIGN}∞</b>")
+    assert named(sj.plot(solution, "graph"), "states").text[0] == "up<br><b>∞</b>"
+    assert "∞ in 1 state" in note(sj.plot(solution, "summary"))
+    assert named(sj.plot(sj.sweep(endless(), [0.5, 1])), "∞").x.tolist() == [1]
+    assert np.nansum(named(sj.plot(sj.occupancy(endless())), "∞").z) == 4
+
+
+def test_labels_that_print_alike_keep_their_own_rows():
+    figure = sj.plot(sj.solve(sj.MRP(np.eye(3), [1, 2, 3], 0, states=[1, "1", "2024-01-01"])))
+    assert figure.data[0].y.tolist() == [0, 1, 2] and figure.layout.yaxis.ticktext == ("1", "1", "2024-01-01")
+
+
+@pytest.mark.parametrize("r", [[0, 0], [1e308, -1e308], [1e-310, 0], [1, 1 + 1e-15]])
+def test_extreme_numbers_draw(r):
+    solution = sj.solve(sj.MRP(np.eye(2), r, 0))
+    for kind in ("values", "summary", "graph", "curve", "matrix"):
+        layout = json.loads(sj.plot(solution, kind).to_json())["layout"]
+        assert all(map(math.isfinite, layout["xaxis"].get("range", [])))
+
+
+def test_an_unknown_kind_lists_those_that_apply():
+    with pytest.raises(sj.ModelError, match=r"'pie'.*'returns', 'running_mean'\.$"):
+        sj.plot(gallery()["sample"], "pie")
+    assert "values" in plot_kinds(STUDY) and not {"values", "map"} & set(plot_kinds(gallery()["chain"]))
+
+
+@pytest.mark.parametrize(
+    ("thing", "kind", "options", "message"),
+    [
+        (P, None, {}, "ndarray has no figure"),
+        (P.tolist(), None, {}, "MarkovChain"),
+        ([], None, {}, "no figure"),
+        (STUDY, ["graph"], {}, "choose from 'graph'"),
+        (STUDY, None, {"colour": 1}, "no option 'colour'. It takes values"),
+        (STUDY, None, {"direction": "up"}, "'down' or 'right'"),
+        (STUDY, None, {"values": [1, 2, 3]}, "result over this model's states"),
+        (STUDY, "values", {"states": ["Reveiw"]}, "Did you mean 'Review'"),
+        (STUDY, "values", {"states": []}, "room for 1 to"),
+        (STUDY, "convergence", {"steps": 0}, "whole number"),
+        (STUDY, "condition", {"gamma": []}, "list of"),
+        (STUDY.replace(gamma=None), "values", {}, "gamma"),
+        (random_mdp(6), "map", {"shape": (2, 2)}, "4 cells, and there are 6 states"),
+        (random_mdp(6), "map", {}, "Give shape="),
+    ],
+)
+def test_bad_input_is_named(thing, kind, options, message):
+    with pytest.raises(sj.ModelError, match=message):
+        sj.plot(thing, kind, **options)
+
+
+def test_a_graph_needs_no_programs_and_prints_nothing():
+    probe = "import sys, sojourn as sj; sj.plot(sj.examples.student()); assert not {'numba', 'polars'} & set(sys.modules)"
+    run = subprocess.run([sys.executable, "-c", probe], capture_output=True, env=os.environ | {"PATH": ""})
+    assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")
