@@ -41,7 +41,11 @@ def test_every_result_has_a_small_default_figure_with_titled_axes():
 
 def test_the_graph_has_every_move_as_wide_as_it_is_likely():
     figure = sj.plot(STUDY)
-    assert named(figure, "states").text == ("Review<br><b>\N{MINUS SIGN}1</b>", "Practice<br><b>2</b>", "Mastery<br><b>5</b>")
+    assert named(figure, "states").text == (
+        "Review<br><b>\N{MINUS SIGN}1</b>",
+        "Practice<br><b>2</b>",
+        "Mastery<br><b>5</b>",
+    )
     assert list(map(float, named(figure, "moves").text)) == P.ravel().tolist()
     widths = [shape.line.width for shape in figure.layout.shapes if "C" in shape.path]
     assert np.corrcoef(widths, P.ravel())[0, 1] == pytest.approx(1)
@@ -58,7 +62,9 @@ def test_arrows_point_at_their_targets(direction):
 
 def test_the_graph_marks_the_chosen_actions():
     moves = named(sj.plot(sj.solve(sj.examples.student_mdp()), "graph"), "moves")
-    marked = [text.split()[0] for text, colour in zip(moves.text, moves.textfont.color, strict=True) if colour == "#0072B2"]
+    marked = [
+        text.split()[0] for text, colour in zip(moves.text, moves.textfont.color, strict=True) if colour == "#0072B2"
+    ]
     assert marked == ["quit", "study", "study", "study"]
 
 
@@ -106,7 +112,9 @@ def test_no_bound_lies_under_the_error(method):
 def test_values_and_condition_against_gamma():
     gammas = [0.9, 0, 0.5]
     matrices = [np.eye(3) - gamma * P for gamma in sorted(gammas)]
-    assert named(sj.plot(sj.sweep(STUDY, gammas)), "Review").y == pytest.approx([np.linalg.solve(m, R)[0] for m in matrices])
+    assert named(sj.plot(sj.sweep(STUDY, gammas)), "Review").y == pytest.approx(
+        [np.linalg.solve(m, R)[0] for m in matrices]
+    )
     assert sj.plot(STUDY, "condition", gamma=gammas).data[0].y == pytest.approx(list(map(np.linalg.cond, matrices)))
 
 
@@ -125,7 +133,7 @@ def test_many_traces_still_add_up():
 
 def test_a_long_curve_keeps_its_oscillation():
     y = sj.plot(sj.distribution(sj.MarkovChain([[0, 1], [1, 0]]), 0, 20_000)).data[0].y
-    assert len(y) <= 2000 and abs(np.diff(y)).sum() > 1500
+    assert len(y) <= 2000 and all(set(y[at : at + 4]) == {0, 1} for at in range(len(y) - 3))
 
 
 def test_returns_and_the_running_mean():
@@ -243,6 +251,8 @@ def test_bad_input_is_named(thing, kind, options, message):
 
 
 def test_a_graph_needs_no_programs_and_prints_nothing():
-    probe = "import sys, sojourn as sj; sj.plot(sj.examples.student()); assert not {'numba', 'polars'} & set(sys.modules)"
+    probe = (
+        "import sys, sojourn as sj; sj.plot(sj.examples.student()); assert not {'numba', 'polars'} & set(sys.modules)"
+    )
     run = subprocess.run([sys.executable, "-c", probe], capture_output=True, env=os.environ | {"PATH": ""})
     assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import ModelError, SojournError
-from sojourn.kernels.arrays import Floats
+from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.results import LabelledVector
@@ -63,7 +63,7 @@ def learning_figure(run: Learned | History, *, exact: Any = None, states: Any = 
     """Each state's value as it was learned, beside the value that it should reach."""
     history, notes = _history(run), _summary(run)
     truth, called = _target(run, exact)
-    shown = np.arange(len(history.states))
+    shown: Ints = np.arange(len(history.states))
     if states is not None:
         shown = marks.chosen(history.states, states, 4 * marks.MOST_LINES)
     elif len(shown) > marks.MOST_LINES:

@@ -100,7 +100,7 @@ def surface_figure(vector: Any, *, shape: Any = None, at: Any = None) -> Figure:
     rows, columns = (marks.spaced(side, _MOST_CELLS) for side in lattice.cells.shape)
     shown, name = lattice.cells[np.ix_(rows, columns)], safe(quantity.name)
     z = np.where((shown >= 0) & np.isfinite(quantity.values[shown]), quantity.values[shown], np.nan)
-    trace = {"type": "surface", "x": lattice.x[columns], "y": lattice.y[rows], "z": z, "name": name}
+    trace: Spec = {"type": "surface", "x": lattice.x[columns], "y": lattice.y[rows], "z": z, "name": name}
     trace |= {"colorscale": "Viridis", "showscale": False}
     titles = zip("xyz", (*lattice.titles, capital(name)), strict=True)
     scene: Spec = {
@@ -125,7 +125,7 @@ def _action_cells(codes: Ints, actions: Labels, x: Any, y: Any) -> list[Spec]:
         return traces
     numeric = is_numeric(actions)
     z = np.where(codes >= 0, marks.numbers_of(actions)[codes] if numeric else np.searchsorted(used, codes), np.nan)
-    trace = shared | colouring(z, "action") | {"z": z, "hoverinfo": "x+y+z" if numeric else "x+y"}
+    trace: Spec = shared | colouring(z, "action") | {"z": z, "hoverinfo": "x+y+z" if numeric else "x+y"}
     if not numeric:
         ticks = marks.spaced(len(used), 8)
         trace["colorbar"] |= named_ticks(ticks.tolist(), actions.take(used[ticks]), 14)

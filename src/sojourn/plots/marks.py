@@ -128,7 +128,7 @@ def histogram(values: Floats, name: str, noun: str, height: float = 290) -> Pane
         "hovertemplate": f"about %{{x:.4~g}}: %{{y:,}} {noun}s<extra></extra>",
     }  # fmt: skip
     across = axis(capital(name), **({"range": extent(middles)} if len(middles) == 1 else {}))
-    up = axis(f"{capital(noun)}s", rangemode="tozero", **whole_ticks(counts.max(initial=0)))
+    up = axis(f"{capital(noun)}s", rangemode="tozero", **whole_ticks(int(counts.max(initial=0))))
     return Panel([bars], across, up, height, notes=count_infinite(values, noun))
 
 
@@ -147,6 +147,6 @@ def _binned(values: Floats) -> tuple[Floats, float, Ints]:
     if size < 2**50 and (values == np.round(values)).all():  # bins of whole numbers must hold equally many of them
         width = math.ceil((high - low + 1) / _BINS)
         counts = np.bincount(((values - low) // width).astype(int))
-        return low + (width - 1) / 2 + width * np.arange(len(counts)), width, counts
+        return floats(low + (width - 1) / 2 + width * np.arange(len(counts))), width, counts
     counts, edges = np.histogram(values / size, min(_BINS, 4 + math.isqrt(len(values))))
     return (edges[:-1] + edges[1:]) / 2 * size, float(edges[1] - edges[0]) * size, counts

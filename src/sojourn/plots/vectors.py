@@ -51,7 +51,7 @@ def summary_figure(vector: Any) -> Figure:
 def is_numeric(labels: Labels) -> bool:
     """Whether the labels can be places on an axis."""
     bare = (label[0] if isinstance(label, tuple) and len(label) == 1 else label for label in labels)
-    real = labels.default or all(isinstance(each, int | float | Fraction) and abs(each) < 1e300 for each in bare)
+    real = labels.default or all(isinstance(each, int | float | Fraction) and -1e300 < each < 1e300 for each in bare)
     return real and (labels.default or len({isinstance(label, tuple) for label in labels}) <= 1)
 
 
@@ -88,7 +88,8 @@ def action_panel(x: Floats, codes: Ints, actions: Labels, height: float) -> Pane
         y, up = marks.numbers_of(actions)[codes], axis("Action")
         up |= marks.whole_ticks(float(np.ptp(y))) if len(y) and (y == y.round()).all() else {}
     else:
-        used, y = np.unique(codes, return_inverse=True)
+        used = np.unique(codes)
+        y = marks.floats(np.searchsorted(used, codes))
         ticks = marks.spaced(len(used), int(height // 16))
         up = axis("Action", zeroline=False, **named_ticks(ticks, actions.take(used[ticks])))
     dots = marks.line(
