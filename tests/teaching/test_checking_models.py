@@ -139,3 +139,16 @@ def test_nothing_makes_it_raise():
 def test_a_large_faulty_model_stays_sparse_and_its_report_short():
     report = sj.check(0.9 * sparse.eye_array(200_000), np.ones(5), 2)
     assert codes(report) == ["gamma", "row_sum", "shape"] and len(repr(report).splitlines()) < 20
+
+
+def test_a_model_per_step_is_valid_if_the_states_agree():
+    ageing = [sj.MarkovChain([[1 - risk, risk], [0, 1]], states=["alive", "dead"]) for risk in (0.1, 0.2, 0.4)]
+    assert not sj.check(ageing).findings
+    (finding,) = sj.check([*ageing, sj.MarkovChain([[1]])]).findings
+    assert "at step 3" in finding.message
+
+
+def test_a_file_with_several_reward_structures_is_valid(shared):
+    path = shared / "data/explicit/robot/robot.tra"
+    assert not sj.check(path).findings
+    assert "reward=" in sj.check(path, values=[0]).findings[0].message

@@ -128,6 +128,12 @@ def test_what_solve_writes_is_read_as_values_and_as_a_policy(run, name, states):
     assert run(f"solve model.json --policy {name} --exact --json").json["values"] == ["4", "6"]
 
 
+def test_exact_gains(run):
+    assert run("solve study.yaml --average --exact --json").json["gain"] == ["23/7"] * 3
+    uniform = run("solve student.yaml --average --policy uniform --exact --json").json
+    assert "96/13" in uniform["bias"]
+
+
 def test_exact_values_of_fixed_policies(run):
     uniform = run("solve student.yaml --policy uniform --exact --json").json
     assert uniform["values"] == ["-30/13", "-17/13", "35/13", "96/13", "0"] and uniform["error_bound"] == 0
@@ -188,7 +194,7 @@ def test_a_pomdp(run):
     ("line", "message"),
     [
         ("study.yaml --average --horizon 3", "--horizon does not apply with --average"),
-        ("study.yaml --average --gamma 0.5 --exact", "--gamma and --exact do not apply"),
+        ("study.yaml --average --gamma 0.5 --exact", "--gamma does not apply"),
         ("study.yaml --horizon 3 --explain Review", "--explain does not apply with --horizon"),
         ("study.yaml --history", "only with --horizon"),
         ("study.yaml --time-limit 3", "only to a POMDP"),

@@ -46,7 +46,7 @@ class Request:
     def check(self, output: Path | None) -> None:
         """What can be refused before the model is read."""
         if self.average:
-            self.allow("with --average", "average", "policy", "tol", "device")
+            self.allow("with --average", "average", "policy", "device", "exact" if self.exact else "tol")
         elif self.horizon is not None:
             self.allow("with --horizon", "gamma", "horizon", "history", "policy", "device")
         elif self.history:
@@ -151,7 +151,7 @@ def _explain(model: Model, request: Request, as_json: bool, output: Path | None)
 def _average(model: Model, request: Request) -> _Layout:
     fixed = _fixed_policy(model, request)
     result = sj.solve_average(
-        model if fixed is None else sj.induce(model, fixed), tol=request.tol, device=request.device
+        model if fixed is None else sj.induce(model, fixed), request.tol, request.device, request.exact
     )
     gain, bias = np.asarray(result.gain), np.asarray(result.bias)
     actions = (

@@ -27,6 +27,14 @@ from sojourn.models.validation import ROW_SUM_TOLERANCE, Draft, InvalidModel
 _BLOCK = 100_000  # transitions written at a time
 
 
+class RewardNotChosen(ModelError):
+    """A file has `count` reward structures, and none was named."""
+
+    def __init__(self, message: str, count: int = 0) -> None:
+        super().__init__(message)
+        self.count = count
+
+
 def choose_reward(names: list[str], reward: Any, source: Source) -> int | None:
     """The position of the structure that `reward` names, or numbers from 1 as PRISM does. None if there is none."""
     if reward is None and len(names) <= 1:
@@ -39,7 +47,8 @@ def choose_reward(names: list[str], reward: Any, source: Source) -> int | None:
         raise ModelError(f"{source.path} has no reward structures. Leave reward= out.")
     problem = f"has {len(names)} reward structures" if reward is None else f"has no single reward structure {reward!r}"
     choices = listing(names, len(names), 20)
-    raise ModelError(f"{source.path} {problem}. Choose with reward= from {choices}, or by number from 1.")
+    message = f"{source.path} {problem}. Choose with reward= from {choices}, or by number from 1."
+    raise RewardNotChosen(message, len(names)) if reward is None else ModelError(message)
 
 
 def members_by_name(states: Ints, codes: Ints, names_of: Callable[[int], list[str]]) -> dict[str, Ints]:

@@ -57,6 +57,9 @@ class Schedule:
         self._source = model.__getitem__ if listed else model
         self.first = self._fetch(0) if self.varies else require_model(model)
 
+    def __repr__(self) -> str:
+        return f"Schedule({self.steps:,} step{'s' * (self.steps != 1)}, beginning with {self.first!r})"
+
     def _fetch(self, step: int) -> Model:
         with blaming(f"At step {step}"):
             return require_model(self._source(step))

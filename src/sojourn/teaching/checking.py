@@ -19,6 +19,7 @@ from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.fates import find_fates
 from sojourn.solvers.optimum import Problem
 from sojourn.solvers.progress import Progress
+from sojourn.solvers.schedule import Schedule
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import read_tol, solve
 from sojourn.teaching.findings import Finding, Findings, Report
@@ -62,7 +63,8 @@ def check_with(
 ) -> Report:
     """`check`, for values that can be read only once the model's labels are known."""
     found = Findings()
-    reading = read_anything(P, r, gamma, {name: each for name, each in options.items() if each is not None}, found)
+    given = {name: each for name, each in options.items() if each is not None}
+    reading = read_anything(P, r, gamma, given, found, valued=values is not None)
     model = None if found else reading.model
     if isinstance(model, Model) and model.rows.all_states is None and not isinstance(model, MarkovChain):
         found.attempt("undefined_total", lambda: _check_discount(model, found))
@@ -118,6 +120,8 @@ def _check_values(
     reading: Reading, values: ValuesFor, tol: float | None, found: Findings
 ) -> tuple[LabelledVector, float]:
     model = reading.model
+    if isinstance(model, Schedule):
+        raise ModelError("A list of models has values per step. Leave values out, and compare with solve_horizon.")
     if isinstance(model, LQR | InfiniteModel):
         raise ModelError(f"An {type(model).__name__} has no list of states to give values for. Leave values out.")
     if not isinstance(model, Model):

@@ -21,6 +21,7 @@ from sojourn.models.matrices import Matrix, is_frame, is_sparse, read_matrix
 from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers
 from sojourn.models.pomdp import POMDP
 from sojourn.models.validation import Draft, validate
+from sojourn.solvers.schedule import Schedule
 from sojourn.teaching.findings import Finding, Findings
 from sojourn.teaching.forms import Reader, is_per_action, reader_for, shape_of, transition_columns
 
@@ -35,25 +36,50 @@ class Reading:
     reward_sums: Floats | None = None
 
 
-def read_anything(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Reading:
-    """A model, a file, or arrays in any form that a constructor takes."""
+def read_anything(P: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings, valued: bool) -> Reading:
+    """A model, a list of one per step, a file, or arrays in any form that a constructor takes.
+
+    `valued` says that there are values to check, which belong to one set of rewards.
+    """
     rate = options.pop("discount_rate", None)
     gamma = found.attempt("gamma", lambda: as_gamma(gamma, rate))
     if isinstance(P, str | os.PathLike):
-        P, gamma = _read_file(P, gamma, options, found), None
+        P, gamma = _read_file(P, gamma, options, found, valued), None
         if P is None:
             return Reading()
     if isinstance(P, Model | POMDP | LQR | InfiniteModel):
         return Reading(_changed(P, r, gamma, options, found))
+    if isinstance(P, list | tuple) and P and isinstance(P[0], Model):
+        return Reading(found.attempt("shape", lambda: _each_step(P, r, gamma, options, found)))
     return _read_arrays(P, r, gamma, options, found)
 
 
-def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
-    """Takes the options that belong to `load`."""
+def _each_step(models: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Schedule:
+    schedule = Schedule(models, None)
+    for step in range(schedule.steps):
+        _changed(schedule.at(step), r, gamma, dict(options), found)
+    return schedule
+
+
+def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings, needs_rewards: bool) -> Any:
+    """Takes the options that belong to `load`. Of several reward structures, all are read and the first is kept."""
+    from sojourn.io.explicit import RewardNotChosen
     from sojourn.io.files import load
 
     settings = {name: options.pop(name) for name in ("reward", "terminal", "sense", "normalize") if name in options}
-    return found.attempt("file", lambda: load(path, gamma=gamma, **settings))
+
+    def read() -> Any:
+        try:
+            return load(path, gamma=gamma, **settings)
+        except RewardNotChosen as several:
+            if needs_rewards:
+                raise
+            numbers = range(several.count, 0, -1)
+        for number in numbers:
+            model = load(path, gamma=gamma, reward=number, **settings)
+        return model
+
+    return found.attempt("file", read)
 
 
 def _changed(model: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
