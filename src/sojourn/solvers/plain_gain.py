@@ -75,8 +75,12 @@ def _corrected(backend: Backend, policy: Vector, h: Vector, residual: Vector, to
     x = backend.evaluate(policy, residual - (low / 2 + high / 2), tol, effort="quick")
     if x is None:
         return None
-    low, high = backend.extremes(x)
-    return h + (x - (low / 2 + high / 2))
+    return _centred(backend, h + _centred(backend, x))
+
+
+def _centred(backend: Backend, vector: Vector) -> Vector:
+    low, high = backend.extremes(vector)
+    return vector - (low / 2 + high / 2)
 
 
 def _residual(backend: Backend, policy: Vector, h: Vector) -> Vector:
