@@ -32,6 +32,7 @@ from .models.policies import induce as induce
 from .models.pomdp import POMDP as POMDP
 from .models.pomdp import update_belief as update_belief
 from .plots.figures import plot as plot
+from .plots.figures import plot_kinds as plot_kinds
 from .plots.page import report as report
 from .sampling.environment import to_gymnasium as to_gymnasium
 from .sampling.learning import learn as learn

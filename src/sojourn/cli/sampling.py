@@ -2,22 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from sojourn.cli.inputs import read_policy_option
-from sojourn.errors import ModelError
-from sojourn.io.results import check_result_path
 from sojourn.io.settings import named_states
 from sojourn.models.finite import MDP, Model
-
-
-def check_output(output: Path | None, source: str | None) -> None:
-    """Refuse, before the work, a file that cannot or must not be written."""
-    if output is not None:
-        check_result_path(output)
-        if source is not None and output.exists() and Path(source).exists() and output.samefile(source):
-            raise ModelError(f"-o names the model itself, {source}. Give another file.")
 
 
 def read_start(given: list[str] | None, model: Any) -> Any:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
+import scipy  # which loads its special functions only when they are used
 
 from sojourn.estimation.findings import Finding
 from sojourn.estimation.intervals import ratio, unit_of
@@ -52,8 +52,8 @@ def score_findings(log: Log, solution: Solution) -> Iterator[Finding]:
         statistic, rank = _quadratic_form(score, spread)
         if rank == 0 or (code == "heterogeneity" and log.n_ids < 2):
             continue
-        one_sided = special.ndtr(-math.copysign(math.sqrt(statistic), score[0]))
-        p = float(one_sided if code == "heterogeneity" else special.chdtrc(rank, statistic))
+        one_sided = scipy.special.ndtr(-math.copysign(math.sqrt(statistic), score[0]))
+        p = float(one_sided if code == "heterogeneity" else scipy.special.chdtrc(rank, statistic))
         if p < _FLAG_BELOW:
             effect = math.sqrt(statistic / count)
             evidence = f"{f'p = {p:.2g}' if p > 1e-16 else 'p < 1e-16'}, effect size {effect:.2g}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+import scipy  # which loads its special functions only when they are used
 
 from sojourn.estimation.influence import Visits
 from sojourn.estimation.log import Log
@@ -75,9 +75,9 @@ class Residuals:
     def margins(self, variance: Floats, third: Floats, id_squares: Floats, id_cubes: Floats) -> Floats:
         """The outermost of the floored and the clustered margins, in the units of the rewards."""
         p, ids = (1 + self._level) / 2, self.log.n_ids
-        margins = _margins(variance, third, special.ndtri(p))
+        margins = _margins(variance, third, scipy.special.ndtri(p))
         if ids >= 2:
-            clustered = _margins(id_squares, id_cubes, special.stdtrit(ids - 1, p)) * math.sqrt(ids / (ids - 1))
+            clustered = _margins(id_squares, id_cubes, scipy.special.stdtrit(ids - 1, p)) * math.sqrt(ids / (ids - 1))
             margins = np.maximum(margins, clustered)
         return margins * self.unit
 

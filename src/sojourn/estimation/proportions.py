@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import special
+import scipy  # which loads its special functions only when they are used
 
 from sojourn.estimation.intervals import ratio
 from sojourn.estimation.log import Log
@@ -26,7 +26,7 @@ class Proportions:
     def __init__(self, log: Log, level: float) -> None:
         pairs = log.pair_tally
         self._trials = ratio(pairs.mass**2, pairs.squared_mass)  # the count, or Kish's effective size under weights
-        self._z = special.ndtri((1 + level) / 2)
+        self._z = scipy.special.ndtri((1 + level) / 2)
         clustered = self._clustered_quantiles(log, level) if log.n_ids >= 2 else 0.0
         self.lower, self.upper = wilson(log.probability, self._trials[log.pair], np.maximum(self._z, clustered))
 
@@ -37,7 +37,7 @@ class Proportions:
         scatter = np.maximum(squares - 2 * p * products + p**2 * totals[pair], 0)
         inflation = ratio(ids, ids - 1)[pair] * ratio(scatter, log.pair_tally.squared_mass[pair] * p * (1 - p))
         freedom, which = np.unique(np.maximum(ids - 1, 1), return_inverse=True)
-        return special.stdtrit(freedom, (1 + level) / 2)[which[pair]] * np.sqrt(inflation)
+        return scipy.special.stdtrit(freedom, (1 + level) / 2)[which[pair]] * np.sqrt(inflation)
 
     def unseen_upper(self, pairs: Ints) -> Floats:
         """The upper limit of a move that these rows of the model never made."""

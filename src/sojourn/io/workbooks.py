@@ -22,6 +22,7 @@ from sojourn.errors import ModelError
 from sojourn.io.headers import HEAD_ROWS, Recogniser, header_position, heads_matrix
 from sojourn.io.sheets import Sheet, frame_of
 from sojourn.io.spelling import number_text
+from sojourn.models.labels import listing
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_576, 16_384, 32_767  # the format's own limits
 MOST_UNPACKED_BYTES = 2**30
@@ -32,7 +33,7 @@ Merge = tuple[int, int, int]  # a column, and the start and stop of its rows
 
 
 def read_workbook(data: bytes, name: str, recognise: Recogniser | None, matrix: bool) -> Sheet:
-    """The first sheet with a header that `recognise` accepts or a wanted `matrix`, or else with any table."""
+    """The one sheet with a header that `recognise` accepts or a wanted `matrix`, or else the first with a table."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that do not matter here
@@ -89,7 +90,14 @@ def _chosen_rows(
         square = matrix and _holds_matrix(head)
         return sheet.sheet_state == "visible", known or square, sum(width > 1 for width in widths) > 1, any(widths)
 
-    at = max(range(len(sheets)), key=lambda at: promise(sheets[at])) if len(sheets) > 1 else 0
+    promises = [promise(sheet) for sheet in sheets] if len(sheets) > 1 else [()]
+    at = promises.index(max(promises))
+    rivals = [sheet.title for sheet, each in zip(sheets, promises, strict=True) if each[:2] == (True, True)]
+    if len(rivals) > 1:
+        raise ModelError(
+            f"{name} has such a table on each of the sheets {listing(rivals, len(rivals))}. Keep one and hide or "
+            "delete the others, or join them in one table; several actions need a column for the action."
+        )
     rows: list[list[str]] = []
     formulas = []
     for cells in _rows(sheets[at], name):

@@ -190,7 +190,7 @@ class Model:
         total = weights.sum()
         if not 0 < total < math.inf:
             raise ModelError(f"The weights in start sum to {total}. Give some state a positive weight.")
-        return frozen(weights / total if normalize and total != 1 else weights)
+        return frozen(weights / total if normalize and abs(total - 1) > 2.0**-48 else weights)
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that carry this model's settings to another over the same states."""

@@ -56,7 +56,7 @@ from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve
 from sojourn.teaching.findings import Report
-from sojourn.teaching.iteration import Iterate, _Endless
+from sojourn.teaching.iteration import Endless, Iterate
 
 _POMDP_SECONDS = 10
 _MOST_RESULTS = 1000
@@ -327,7 +327,7 @@ def _sequence(things: list | tuple | Iterator) -> Menu:  # type: ignore[type-arg
     rest = iter(things)
     first = next(rest, None)
     if isinstance(first, Iterate):
-        run = convergence.Iterates(first, rest, endless=isinstance(things, _Endless))
+        run = convergence.Iterates(first, rest, endless=isinstance(things, Endless))
         return _of(run, convergence=convergence.convergence_figure)
     results = [first, *itertools.islice(rest, _MOST_RESULTS)]
     names = [_called(each, place) for place, each in enumerate(results)]

@@ -18,7 +18,7 @@ from sojourn.plots.text import counted, number, spelled
 from sojourn.plots.theme import BLUE, VERMILION, Figure, Panel, axis, figure, log_axis, stroke
 from sojourn.plots.vectors import MOST_BARS, named_ticks
 from sojourn.sampling.episodes import Episode, Episodes
-from sojourn.sampling.monte_carlo import MonteCarlo, _interval, monte_carlo
+from sojourn.sampling.monte_carlo import MonteCarlo, mean_interval, monte_carlo
 from sojourn.solvers.verbs import solve
 
 _BAND_FROM = 10  # episodes
@@ -84,7 +84,7 @@ def mean_figure(sample: MonteCarlo, *, exact: Any = None) -> Figure:
     means = sample.running_mean[counts - 1]
     ends = []
     for count in np.unique(np.geomspace(min(_BAND_FROM, n), n, 60).round().astype(int))[:-1].tolist():
-        mean, error, below, above = _interval(sample.returns[:count], 0.0, sample.level)
+        mean, error, below, above = mean_interval(sample.returns[:count], 0.0, sample.level)
         if error > sample.bias_bound:  # returns that were all alike so far give no interval
             ends.append((count, mean - below - sample.bias_bound, mean + above + sample.bias_bound))
     x, lower, upper = np.array([*ends, (n, sample.lower, sample.upper)]).T

@@ -111,7 +111,7 @@ def monte_carlo(
         unseen = _surprise(paid[possible], ends[chain.indices[possible]], gamma, longest)
     if model.reward_sd:
         returns = finite_returns(returns + _noise(streams, model.reward_sd, gamma, walked.lengths))
-    mean, error, below, above = _interval(returns, unseen, level)
+    mean, error, below, above = mean_interval(returns, unseen, level)
     lower, upper = mean - below - bias, mean + above + bias
     if not model.reward_sd:  # rewards of one sign have a value of that sign
         lower = max(lower, 0.0) if (paid[possible] >= 0).all() else lower
@@ -152,7 +152,7 @@ def _noise(streams: Streams, sd: float, gamma: float, lengths: Ints) -> Floats:
     return sd * np.sqrt(variance) * streams.generator().standard_normal(len(lengths))
 
 
-def _interval(returns: Floats, unseen: float, level: float) -> tuple[float, float, float, float]:
+def mean_interval(returns: Floats, unseen: float, level: float) -> tuple[float, float, float, float]:
     """The mean, its standard error, and how far the interval reaches below and above it.
 
     This is Student's interval, with one more deviation of the size of the sample's surprises, and lengthened on the

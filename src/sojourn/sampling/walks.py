@@ -26,6 +26,7 @@ _PIECE = 1 << 22  # steps in one call of a kernel
 _WORTH_A_THREAD = 1 << 16
 _SLOW_TO_MEET = 1000  # states: among this many, legs take long enough to meet for mending to be worth sharing
 _SHARED_MENDS = 2
+_ARRAY_STEPS, _ROUND = 8_000_000, 500  # steps that NumPy takes before compiling pays; what a round costs, in steps
 _PERIODS = 840  # a multiple of every period up to 8: walks out of phase would never meet
 
 
@@ -81,6 +82,8 @@ def measure(
     Raises `TooLong` after `most` steps in all, or when a walk without `steps` reaches `LONGEST_EPISODE`.
     """
     count, limit = len(keys), LONGEST_EPISODE if steps is None else steps
+    if readiness.allowance() and (few := _side_by_side(outcomes, keys, first, ends, limit, paid, gamma, most)):
+        return few
     last, lengths, returns = first.astype(np.int64), np.zeros(count, dtype=np.int64), np.zeros(count)
     chain = outcomes.table, ends, np.empty(0) if paid is None else paid[outcomes.entries], gamma
     walks = keys, last, lengths, returns
@@ -118,6 +121,31 @@ def measure(
         with progress:
             in_parallel(work, list(itertools.pairwise(np.linspace(done, count, shares + 1).astype(int).tolist())))
     return Measured(last, lengths, returns)
+
+
+def _side_by_side(
+    outcomes: Outcomes, keys: Array, first: Ints, ends: Mask, limit: int, paid: Floats | None, gamma: float, most: float
+) -> Measured | None:
+    """The same walks a step at a time in NumPy; None if that would take longer than loading Numba."""
+    if not _ROUND <= len(keys) <= _ARRAY_STEPS // 10:
+        return None
+    walked = Measured(first.astype(np.int64), np.zeros(len(keys), dtype=np.int64), np.zeros(len(keys)))
+    going, weight, work = np.arange(len(keys)), 1.0, 0
+    for step in range(1, limit + 1):
+        going = going[~ends[walked.last[going]]]
+        if not len(going):
+            break
+        if (work := work + len(going) + _ROUND) > min(_ARRAY_STEPS, most):
+            readiness.spend(readiness.allowance())
+            return None
+        entries, walked.last[going] = outcomes.draw(walked.last[going], bits(keys[going], step))
+        walked.lengths[going] = step
+        if paid is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                walked.returns[going] += weight * paid[entries]
+            weight *= gamma
+    readiness.spend(work * readiness.INTERPRETED_STEPS // _ARRAY_STEPS)
+    return walked
 
 
 def record(outcomes: Outcomes, keys: Array, first: Ints, bounds: Ints, with_entries: bool) -> tuple[Ints, Ints | None]:

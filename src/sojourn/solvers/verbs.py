@@ -122,7 +122,10 @@ def _refuse_options(model: object, given: dict[str, bool], allowed: str) -> None
 def discount_of(model: Model) -> Number:
     """The model's gamma, which a value over an infinite horizon cannot do without."""
     if isinstance(require_model(model), MarkovChain):
-        raise ModelError("A MarkovChain has no rewards to value. Use MRP(chain.P, r, gamma, states=chain.states).")
+        raise ModelError(
+            "A MarkovChain has no rewards to value. In a file, add rewards or a reward column; "
+            "in Python, use MRP(chain.P, r, gamma, states=chain.states)."
+        )
     if model.given_gamma is None:
         raise ModelError(
             "The model has no gamma, and none is guessed. Give gamma= (1 for no discount); in Python, "

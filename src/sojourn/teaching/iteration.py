@@ -66,7 +66,7 @@ class Iterate(Solution):
         return stacked(title, text_table(list(columns), lines, len(self)))
 
 
-class _Endless(Iterator[Iterate]):
+class Endless(Iterator[Iterate]):
     """Iterates without an end, which `list` is told not to collect."""
 
     def __init__(self, iterates: Iterator[Iterate]) -> None:
@@ -114,7 +114,7 @@ def iterate(
         return itertools.islice(iterates, steps)
     v = _start(bellman, values if choices is None else evaluate(model, choices))
     iterates = _sweeps(bellman, method, v, sweeps)
-    return _Endless(iterates) if steps is None else itertools.islice(iterates, steps)
+    return Endless(iterates) if steps is None else itertools.islice(iterates, steps)
 
 
 def _check_count(name: str, count: Any, least: int) -> None:

@@ -81,8 +81,6 @@ def command(
 
     if table not in (None, *_TABLES):
         raise ModelError(f"--table is {table!r}. Choose from {', '.join(_TABLES)}.")
-    if output is not None and output.exists() and Path(log).exists() and output.samefile(log):
-        raise ModelError(f"-o names the log itself, {log}. Give another file.")
     saves_model = output is not None and table is None and output.suffix.lower() not in TABLE_SUFFIXES
     given = {"state": state, "reward": reward, "id": id, "time": time, "action": action, "next_state": next_state}
     roles: dict[str, Any] = {role: _flag_or_name(text) for role, text in (given | {"ended": ended}).items()}

@@ -52,11 +52,13 @@ def command(
     from sojourn.cli import sampling
     from sojourn.cli.output import show
     from sojourn.io.files import load
+    from sojourn.io.results import check_result_path
     from sojourn.io.settings import given_gamma
     from sojourn.models.policies import require_model
     from sojourn.sampling.learning import learn
 
-    sampling.check_output(output, model)
+    if output is not None:
+        check_result_path(output)
     settings: dict[str, Any] = {"alpha": _schedule(alpha), "epsilon": _schedule(epsilon), "lam": lam}
     settings |= {"episode_steps": episode_steps, "initial": initial}
     if model is not None and env is None and not env_option:

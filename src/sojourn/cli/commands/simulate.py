@@ -42,8 +42,10 @@ def command(
     """Sample episodes. They print as paths; -o writes a log that estimate reads."""
     from sojourn.cli import sampling
     from sojourn.io.files import load
+    from sojourn.io.results import check_result_path
 
-    sampling.check_output(output, model)
+    if output is not None:
+        check_result_path(output)
     if monte_carlo and steps is not None:
         raise ModelError("--steps does not apply with --monte-carlo, whose episodes run to their end. Leave it out.")
     if level is not None and not monte_carlo:
