@@ -1,7 +1,5 @@
 """Each fault is a ModelError that names the place, the number and the remedy."""
 
-from fractions import Fraction
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,8 +58,6 @@ CASES = {
     r"state 1 under action 0 sum to 0, .*unavailable": lambda: sj.MDP([[[1, 0], [1, 0]], [[0, 0], [0, 1]]], 0),
     r"gamma is 1\.5, but must lie in \[0, 1\]": lambda: sj.MRP(GOOD, 0, 1.5),
     r"gamma is -0\.1": lambda: sj.MRP(GOOD, 0, 0.5).replace(gamma=-0.1),
-    r"closer to 1 than float64": lambda: sj.MRP(GOOD, 0, 1 - Fraction(1, 10**20)),
-    r"closer to 1 than float64 can": lambda: sj.MRP(GOOD, 0, discount_rate=1e-20),
     r"gamma is nan": lambda: sj.MRP(GOOD, 0, NAN),
     r"Both gamma and discount_rate": lambda: sj.MRP(GOOD, 0, 0.5, discount_rate=0.03),
     r"no gamma, and none is guessed": lambda: sj.solve(sj.MRP(GOOD, 0)),

@@ -44,6 +44,8 @@ def discount(model: Model, gamma: Any, call: str) -> float:
     factor = model.given_gamma if gamma is None else as_gamma(gamma)
     if factor is None:
         raise ModelError(f"The model has no gamma, and none is guessed. Give {call} gamma= (1 for no discount).")
+    if factor != 1 == float(factor):
+        raise ModelError("gamma is closer to 1 than float64 can tell. Give 1, or at most 1 - 1e-15.")
     return float(factor)
 
 

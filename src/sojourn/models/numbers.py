@@ -96,7 +96,7 @@ def as_gamma(gamma: Any, discount_rate: Any = None) -> Number | None:
         rate = as_number(discount_rate, "discount_rate")
         if not 0 <= rate < math.inf:
             raise ModelError(f"discount_rate is {float(rate)}, but must be 0 or more. For 3% a step, give 0.03.")
-        gamma = 1 / (1 + as_typed(rate))
+        return 1 / (1 + as_typed(rate))
     if gamma is None:
         return None
     factor = as_number(gamma, "gamma")
@@ -105,6 +105,4 @@ def as_gamma(gamma: Any, discount_rate: Any = None) -> Number | None:
             f"gamma is {float(factor)}, but must lie in [0, 1]. Give 1 for no discount, "
             "or discount_rate= for an interest rate."
         )
-    if factor != 1 == float(factor):
-        raise ModelError("gamma is closer to 1 than float64 can tell. Give 1, or at most 1 - 1e-15.")
     return factor
