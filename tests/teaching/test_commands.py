@@ -128,6 +128,19 @@ def test_what_solve_writes_is_read_as_values_and_as_a_policy(run, name, states):
     assert run(f"solve model.json --policy {name} --exact --json").json["values"] == ["4", "6"]
 
 
+def test_a_gain_is_given_even_where_the_bias_cannot_be_proven(run):
+    lines = ["state,next_state,probability,reward"]
+    for state in range(1000):  # two deep wells, mirror images of each other
+        up = 0.75 if state % 500 < 250 else 0.25
+        lines += [
+            f"{state},{min(state + 1, 999)},{up},{state // 500}",
+            f"{state},{max(state - 1, 0)},{1 - up},{state // 500}",
+        ]
+    found = run("solve wells.csv --average --json", files={"wells.csv": "\n".join(lines)}).json
+    assert found["gain"] == pytest.approx([0.5] * 1000)
+    assert found["bias"] is None
+
+
 def test_exact_gains(run):
     assert run("solve study.yaml --average --exact --json").json["gain"] == ["23/7"] * 3
     uniform = run("solve student.yaml --average --policy uniform --exact --json").json

@@ -49,7 +49,7 @@ def factorised(chain: Rows, gamma: float, rhs: Floats, transpose: bool, order: I
         if n <= DENSE_STATES or (n <= 5000 and chain.n_entries > n * n / 20):
             matrix = np.bincount(source * np.int64(n) + chain.indices, -weights, n * n).reshape(n, n)
             matrix.flat[:: n + 1] = diagonal
-            return np.linalg.solve(matrix.T if transpose else matrix, rhs)
+            return np.asarray(np.linalg.solve(matrix.T if transpose else matrix, rhs), dtype=float)
         from scipy import sparse
         from scipy.sparse.linalg import splu
 

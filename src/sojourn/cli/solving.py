@@ -10,7 +10,7 @@ import numpy as np
 
 import sojourn as sj
 from sojourn.cli.output import show
-from sojourn.errors import ModelError
+from sojourn.errors import AccuracyError, ModelError
 from sojourn.io.results import check_result_path
 from sojourn.io.settings import named_states
 from sojourn.models.finite import Model
@@ -153,13 +153,17 @@ def _average(model: Model, request: Request) -> _Layout:
     result = sj.solve_average(
         model if fixed is None else sj.induce(model, fixed), request.tol, request.device, request.exact
     )
-    gain, bias = np.asarray(result.gain), np.asarray(result.bias)
+    gain, bias, summary = np.asarray(result.gain), None, _accuracy("gain", result.error_bound)
+    try:
+        bias = np.asarray(result.bias)
+    except AccuracyError as refusal:
+        summary += f" {refusal}"
     actions = (
         _actions(model, fixed) if fixed else result.policy.to_list() if isinstance(result.policy, Policy) else None
     )
-    columns = {"state": model.states, "gain": gain, "bias": bias} | _action_column(actions)
+    columns = {"state": model.states, "gain": gain} | ({} if bias is None else {"bias": bias}) | _action_column(actions)
     record = _record(result, gain, actions, model.states) | {"gain": gain, "bias": bias}
-    return _Layout(columns, record, _accuracy("gain", result.error_bound), result.error_bound)
+    return _Layout(columns, record, summary, result.error_bound)
 
 
 def _horizon(model: Model, steps: int, request: Request) -> _Layout:

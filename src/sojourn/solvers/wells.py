@@ -126,5 +126,5 @@ def _drifts(rows: Rows, weights: Array, v: Array) -> tuple[Floats, float]:
     """P v - v per pair, rounded to floats, and its error before that. One beyond `_HUGE` settles nothing."""
     starts, own = rows.indptr[:-1], v[rows.pair_states()[rows.entry_pairs()]]
     drifts = np.add.reduceat(weights * (v[rows.indices] - own), starts) / np.add.reduceat(weights, starts)
-    slack = (4 * rows.longest + 20) * abs(v).max().scaleb(1 - decimal.getcontext().prec)
+    slack = (4 * rows.longest + 20) * Decimal(max(map(abs, v))).scaleb(1 - decimal.getcontext().prec)
     return np.clip(drifts.astype(float), -_HUGE, _HUGE), float(slack) + 1e-320

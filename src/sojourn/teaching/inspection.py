@@ -76,7 +76,7 @@ def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings, 
                 raise
             numbers = range(several.count, 0, -1)
         for number in numbers:
-            model = load(path, gamma=gamma, reward=number, **settings)
+            model = load(path, gamma=gamma, reward=str(number), **settings)
         return model
 
     return found.attempt("file", read)
