@@ -56,7 +56,7 @@ class Absorption(Shown):
             ending = classes.recurrent[chain.indices[entries]]
             cells = owners(starts)[ending] * np.int64(width) + column[chain.indices[entries[ending]]]
             at_once = np.bincount(cells, chain.p[entries[ending]], len(transient) * width).reshape(-1, width)
-            chances, bound = totals(chain, transient, at_once)
+            chances, bound = totals(chain, transient, np.asarray(at_once, dtype=float))
             values[transient] = np.minimum(chances, 1)
         return LabelledMatrix(values, self.states, self.targets, "probability", bound)
 
