@@ -256,3 +256,15 @@ def test_a_graph_needs_no_programs_and_prints_nothing():
     )
     run = subprocess.run([sys.executable, "-c", probe], capture_output=True, env=os.environ | {"PATH": ""})
     assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")
+
+
+def test_a_model_too_dense_for_a_whole_graph_shows_its_matrix():
+    model = random_mdp(12, 1, 12)
+    assert sj.plot(model).data[0].z == pytest.approx(model.P.toarray())
+
+
+def test_every_kind_of_the_smallest_results_draws():
+    ended = sj.MDP([[[1]]], [[0]], 0.5, terminal=[0])
+    results = [sj.solve(ended), sj.solve_horizon(ended, 2), sj.cohort(STUDY, "Review", 0), sj.LQR(1, 1, 1, 1)]
+    results += [sj.monte_carlo(STUDY, "Review", 1, seed=0), sj.simulate(sj.examples.student(), "Sleep")]
+    assert all(sj.plot(result, kind).layout.title.text for result in results for kind in plot_kinds(result))

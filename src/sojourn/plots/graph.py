@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import textwrap
 import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +16,7 @@ from sojourn.models.policies import Choices, read_policy
 from sojourn.plots.arrangement import Arrangement, Link, Route, Size, arrange
 from sojourn.plots.network import Move, Network, network_of
 from sojourn.plots.quantities import Quantity, payment, quantity_of, rewards_of
-from sojourn.plots.text import action_name, number, safe, spelled
+from sojourn.plots.text import action_name, folded, number, safe
 from sojourn.plots.theme import BLUE, GREY, INK, MARGIN, Figure, Panel, Spec, figure
 
 _NAME_SIZE, _CAPTION_SIZE = 13, 11
@@ -87,7 +86,7 @@ def _numbers(model: Model, values: Any) -> tuple[Quantity | None, list[str]]:
 
 
 def _box_lines(model: Model, quantity: Quantity | None, state: int) -> list[str]:
-    name = textwrap.wrap(spelled(model.states[state], 36), 16) or [""]
+    name = folded(model.states[state], 16, 4)
     return name if quantity is None else [*name, quantity.text(state)]
 
 

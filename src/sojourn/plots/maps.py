@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.labels import Labels
 from sojourn.models.policies import Policy
@@ -15,8 +16,8 @@ from sojourn.plots.matrices import cells, colouring
 from sojourn.plots.quantities import Quantity, quantity_of
 from sojourn.plots.text import capital, counted, safe
 from sojourn.plots.theme import COLOURS, GREY, INK, Figure, Panel, Spec, axis, figure
-from sojourn.plots.vectors import MOST_BARS, action_panel, along, bars, is_numeric, named_ticks, rows_axis
-from sojourn.solvers.horizon import HorizonSolution
+from sojourn.plots.vectors import MOST_BARS, action_panel, along, bars, is_numeric, named_ticks, rows_axis, rows_height
+from sojourn.solvers.horizon import Plan
 
 _MOST_CELLS = 120  # along a side
 _MOST_ARROWS = 16
@@ -106,7 +107,7 @@ def surface_figure(vector: Any, *, shape: Any = None, at: Any = None) -> Figure:
     scene: Spec = {
         f"{side}axis": axis(title, nticks=5, gridcolor="#C9CFD6", tickfont={"size": 11}) for side, title in titles
     }
-    camera = {"eye": {"x": -1.45, "y": -1.55, "z": 0.85}, "center": {"z": -0.12}}
+    camera = {"eye": {"x": -1.45, "y": -1.55, "z": 0.85}, "center": {"x": -0.08, "y": 0.08, "z": -0.12}}
     scene |= {"camera": camera, "aspectmode": "manual", "aspectratio": {"x": 1, "y": 1, "z": 0.7}}
     notes = [*quantity.notes, lattice.note, *marks.count_infinite(quantity.values, "state")]
     hidden = {"visible": False}
@@ -161,13 +162,15 @@ def _ticked(states: Labels, actions: Labels, codes: Ints) -> Panel:
     dots |= {"hovertext": list(map(safe, actions.take(codes[rows]))), "hoverinfo": "text"}
     ticks = named_ticks(range(len(used)), actions.take(used), 14)
     across = axis("Action", range=[-0.5, max(len(used), 1) - 0.5], zeroline=False, **ticks)
-    return Panel([dots], across, rows_axis(states, "State") | {"showgrid": True}, 20 + 26 * len(states))
+    up = rows_axis(states, "State") | {"showgrid": True}
+    return Panel([dots], across, up, rows_height(up))
 
 
-def plan_figure(solution: HorizonSolution) -> Figure:
+def plan_figure(plan: Plan) -> Figure:
     """The action in each state at each step."""
-    plan, states = solution.policy, solution.states
-    assert plan is not None
+    if not plan:
+        raise ModelError("A horizon of 0 steps has no actions to draw.")
+    states = plan[0].layout.states
     steps, shown = marks.spaced(len(plan), _MOST_CELLS), marks.spaced(len(states), _MOST_CELLS)
     taken = [policy.layout.action_labels(policy.pairs[shown]) for policy in (plan[step] for step in steps.tolist())]
     found = dict.fromkeys(action for column in taken for action in column if action is not None)

@@ -13,7 +13,7 @@ from sojourn.analysis.cohort import Cohort
 from sojourn.analysis.discount import Sweep
 from sojourn.analysis.hitting import Hitting
 from sojourn.analysis.spectrum import Spectrum
-from sojourn.analysis.structure import Structure
+from sojourn.analysis.structure import ClassDistributions, Structure
 from sojourn.errors import ModelError
 from sojourn.estimation.result import Estimate
 from sojourn.models.continuous import GridMDP
@@ -40,7 +40,7 @@ from sojourn.plots import (
 )
 from sojourn.plots.graph import graph_figure
 from sojourn.plots.lattices import natural_lattice
-from sojourn.plots.network import MOST_STATES
+from sojourn.plots.network import MOST_MOVES, MOST_STATES
 from sojourn.plots.quantities import policy_of, quantity_of, rewards_of
 from sojourn.plots.theme import Figure
 from sojourn.sampling.beliefs import BeliefEpisode, BeliefEpisodes
@@ -49,7 +49,7 @@ from sojourn.sampling.episodes import Episode, Episodes
 from sojourn.sampling.learned import History, Learned
 from sojourn.sampling.monte_carlo import MonteCarlo
 from sojourn.solvers.average import AverageSolution
-from sojourn.solvers.horizon import HorizonSolution
+from sojourn.solvers.horizon import HorizonSolution, Plan
 from sojourn.solvers.pomdp.horizon import POMDPHorizonSolution
 from sojourn.solvers.pomdp.solution import POMDPSolution
 from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
@@ -94,8 +94,8 @@ def _first(kind: str, menu: Menu) -> Menu:
 @singledispatch
 def menu_of(thing: Any) -> Menu:
     raise ModelError(
-        f"A {type(thing).__name__} has no figure. Give a model, a result such as solve(model), or several results in "
-        "a list or dict. Make a matrix into a model first, with MarkovChain(P)."
+        f"This {type(thing).__name__} has no figure. Give a model, a result such as solve(model), or several results "
+        "in a list or dict. Make a matrix into a model first, with MarkovChain(P)."
     )
 
 
@@ -117,7 +117,14 @@ def _model(model: Model) -> Menu:
         menu |= _of(model, values=questions.model_values, convergence=convergence.model_convergence)
         menu |= _planes(lambda: solve(model), model.states, model) | _of(model, gamma=questions.model_sweep)
     menu |= _of(model, condition=questions.model_condition) | _under_policy(model)
-    return _first("graph" if model.n_states <= MOST_STATES else "summary", menu)
+    return _first(_clearest(model), menu)
+
+
+def _clearest(model: Model) -> str:
+    """The graph if it can be drawn whole, and else the matrix if its rows can be named."""
+    if model.n_states <= MOST_STATES and model.rows.n_entries <= MOST_MOVES:
+        return "graph"
+    return "matrix" if model.rows.n_pairs <= MOST_STATES else "summary"
 
 
 def _over_states(subject: Callable[[], Any], labels: Labels, model: Any = None, policy: Any = None) -> Menu:
@@ -183,7 +190,12 @@ def _average(solution: AverageSolution) -> Menu:
 
 @menu_of.register
 def _horizon(solution: HorizonSolution) -> Menu:
-    return _table(solution.values) | (_of(solution, policy=maps.plan_figure) if solution.policy else {})
+    return _table(solution.values) | (_plan(solution.policy) if solution.policy else {})
+
+
+@menu_of.register
+def _plan(plan: Plan) -> Menu:
+    return _of(plan, policy=maps.plan_figure)
 
 
 @menu_of.register
@@ -287,7 +299,7 @@ def _pomdp(model: POMDP) -> Menu:
     hidden = _of(model.mdp, graph=graph_figure, summary=matrices.overview_figure, matrix=matrices.matrix_figure)
     menu = hidden | _of(model, observations=beliefs.observations_figure)
     menu |= _later(lambda: solve(model, time_limit=_POMDP_SECONDS), alpha=beliefs.alpha_figure)
-    return _first("graph" if model.n_states <= MOST_STATES else "summary", menu)
+    return _first(_clearest(model.mdp), menu)
 
 
 @menu_of.register
@@ -322,7 +334,7 @@ def _infinite(model: InfiniteModel) -> Menu:
 
 
 @menu_of.register
-def _sequence(things: list | tuple | Iterator) -> Menu:  # type: ignore[type-arg]
+def _sequence(things: list | tuple | Iterator | ClassDistributions) -> Menu:  # type: ignore[type-arg]
     """The iterates of one run, or results to compare."""
     rest = iter(things)
     first = next(rest, None)

@@ -16,7 +16,7 @@ from sojourn.plots.text import counted, spelled
 
 MOST_STATES = 30
 _NEIGHBOURS = 10
-_MOST_MOVES = 60
+MOST_MOVES = 60
 _MOST_BESIDE_POLICY = 36
 _SPARSE_MOVES = 2.5  # per state, in a graph that cannot be shown whole
 _MOST_ACTIONS = 6  # read in one state, where not all can be
@@ -55,14 +55,14 @@ def network_of(model: Model, choices: Choices | None, start: Any = None, states:
         notes.append(f"{len(shown)} of {counted(model.n_states, 'state')}.")
     among, rows = np.array(shown), model.rows
     offered = sum(int(rows.offsets[state + 1] - rows.offsets[state]) for state in shown)
-    few = offered <= _MOST_MOVES
+    few = offered <= MOST_MOVES
     moves = [move for state in shown for move in _moves(model, choices, state, few, among)]
     if choices is not None and (not few or len(moves) > _MOST_BESIDE_POLICY) and offered > len(shown):
         moves = [move for move in moves if move.share]
         notes.append("Only chosen actions are drawn.")
     elif not few:
         notes.append("Not every action is drawn.")
-    if len(moves) > _MOST_MOVES or (len(shown) < model.n_states and states is None):
+    if len(moves) > MOST_MOVES or (len(shown) < model.n_states and states is None):
         moves, found = _likeliest(moves, max(12, round(_SPARSE_MOVES * min(len(shown), 16)))), len(moves)
         notes += ["Less likely moves are left out."] * (len(moves) < found)
     return Network(shown, moves, notes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import textwrap
 from typing import Any
 
 from sojourn.estimation.findings import counted as counted
@@ -41,6 +42,16 @@ def safe(label: Any, most: int = _LONGEST) -> str:
     return spelled(label, most).translate(_MARKUP)
 
 
+def folded(label: Any, width: int, most: int) -> list[str]:
+    """A label as at most `most` lines of plain text.
+
+    >>> folded("Stable disease on first-line therapy", 14, 2)
+    ['Stable disease', 'on firs…herapy']
+    """
+    lines = textwrap.wrap(spelled(label), width, break_on_hyphens=False) or [""]
+    return lines if len(lines) <= most else [*lines[: most - 1], spelled(" ".join(lines[most - 1 :]), width)]
+
+
 def action_name(action: Any, most: int) -> str:
     """Plain text for an action that stands beside a number, and must not be taken for one."""
     return "action " * isinstance(action, int | float) + spelled(action, most)
@@ -62,7 +73,7 @@ def number(value: Any, error_bound: float = 0.0, most: int = 4) -> str:
 
 def accuracy(error_bound: float) -> str:
     """The sentence that gives a bound; none where there is no rounding, or no bound."""
-    return f"Within {bound_text(error_bound)}." if 0 < error_bound < math.inf else ""
+    return f"Error bound {bound_text(error_bound)}." if 0 < error_bound < math.inf else ""
 
 
 def capital(text: str) -> str:

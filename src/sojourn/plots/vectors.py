@@ -12,7 +12,7 @@ from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.labels import Labels
 from sojourn.plots import marks
 from sojourn.plots.quantities import Quantity, quantity_of
-from sojourn.plots.text import action_name, capital, counted, number, safe
+from sojourn.plots.text import action_name, capital, counted, folded, number, safe
 from sojourn.plots.theme import BLUE, GREY, INK, VERMILION, Figure, Panel, Spec, axis, figure, stroke
 
 MOST_BARS = 30
@@ -106,7 +106,13 @@ def named_ticks(places: Any, labels: Sequence[Any], most: int = LABEL_WIDTH) -> 
 def rows_axis(labels: Sequence[Any], title: str) -> Spec:
     """An axis with a row for each label, from the top down."""
     settings = {"range": [len(labels) - 0.5, -0.5], "showgrid": False, "zeroline": False, "fixedrange": True}
-    return axis(title, ticklabelstandoff=6, **settings, **named_ticks(range(len(labels)), labels))
+    text = ["<br>".join(map(safe, folded(label, LABEL_WIDTH, 2))) for label in labels]
+    return axis(title, ticklabelstandoff=6, tickvals=list(range(len(labels))), ticktext=text, **settings)
+
+
+def rows_height(rows: Spec) -> int:
+    """The pixels that a `rows_axis` needs."""
+    return 20 + len(rows["ticktext"]) * (36 if any("<br>" in text for text in rows["ticktext"]) else 26)
 
 
 def bars(quantity: Quantity, shown: Ints) -> Panel:
@@ -139,7 +145,7 @@ def bars(quantity: Quantity, shown: Ints) -> Panel:
     right = rows_axis(labels, "") | {"ticktext": column}
     left = rows_axis(labels, capital(quantity.labels.noun))
     notes = ["With the chosen actions."] if quantity.policy is not None else []
-    return Panel(traces, axis(capital(safe(quantity.name)), range=edges), left, 20 + 26 * len(shown), right, notes)
+    return Panel(traces, axis(capital(safe(quantity.name)), range=edges), left, rows_height(left), right, notes)
 
 
 def room_for(values: Floats) -> tuple[float, float]:
