@@ -13,7 +13,6 @@ from plots.gallery import cart, endless, gallery, gridworld, random_mdp
 import sojourn as sj
 from sojourn.models.labels import Labels
 from sojourn.models.results import LabelledVector
-from sojourn.plots.figures import plot_kinds
 
 P = np.array([[0.55, 0.40, 0.05], [0.15, 0.55, 0.30], [0.05, 0.10, 0.85]])
 R = np.array([-1, 2, 5])
@@ -223,7 +222,7 @@ def test_extreme_numbers_draw(r):
 def test_an_unknown_kind_lists_those_that_apply():
     with pytest.raises(sj.ModelError, match=r"'pie'.*'returns', 'running_mean'\.$"):
         sj.plot(gallery()["sample"], "pie")
-    assert "values" in plot_kinds(STUDY) and not {"values", "map"} & set(plot_kinds(gallery()["chain"]))
+    assert "values" in sj.plot_kinds(STUDY) and not {"values", "map"} & set(sj.plot_kinds(gallery()["chain"]))
 
 
 @pytest.mark.parametrize(
@@ -267,4 +266,4 @@ def test_every_kind_of_the_smallest_results_draws():
     ended = sj.MDP([[[1]]], [[0]], 0.5, terminal=[0])
     results = [sj.solve(ended), sj.solve_horizon(ended, 2), sj.cohort(STUDY, "Review", 0), sj.LQR(1, 1, 1, 1)]
     results += [sj.monte_carlo(STUDY, "Review", 1, seed=0), sj.simulate(sj.examples.student(), "Sleep")]
-    assert all(sj.plot(result, kind).layout.title.text for result in results for kind in plot_kinds(result))
+    assert all(sj.plot(result, kind).layout.title.text for result in results for kind in sj.plot_kinds(result))

@@ -109,7 +109,10 @@ def heatmap(values: Any, rows: Labels, columns: Labels, name: str, error_bound: 
             settings |= {"text": text, "texttemplate": "%{text}", "textfont": {"color": INK}, "pale": True}
     notes = [f"Each cell is the mean of {sizes[0]:,} by {sizes[1]:,} entries."] if max(sizes) > 1 else []
     up = _side(rows, sizes[0], titles[0], _MOST_NAMED) | {"autorange": "reversed"}
-    across = _side(columns, sizes[1], titles[1], 14) | {"autotickangles": [0, -45, -90], "ticklabeloverflow": "allow"}
+    across: Spec = _side(columns, sizes[1], titles[1], 14) | {
+        "autotickangles": [0, -45, -90],
+        "ticklabeloverflow": "allow",
+    }
     slanted = 5 * min(max(map(len, across["ticktext"])), 14)  # room for the labels below, should they turn
     return Panel(cells(z, name, **settings), across, up, min(max(40 * len(z), 170), 480) + slanted, notes=notes)
 
