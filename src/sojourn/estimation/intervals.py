@@ -55,7 +55,7 @@ class Residuals:
         here, there = self.log.neighbours
 
         def near(terms: Floats) -> Floats:
-            return np.bincount(here, terms, len(self.count))
+            return np.bincount(here, terms, len(self.count)).astype(np.float64, copy=False)
 
         gap = self._centre[there] - self._centre[here]
         spread = self.squares[there] + 2 * gap * self._sum[there] + gap**2 * self.count[there]

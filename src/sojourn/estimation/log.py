@@ -48,7 +48,8 @@ class Tally:
         return Tally(*(column[chosen] for column in vars(self).values()))
 
     def grouped(self, group: Ints, size: int) -> Tally:
-        count, mass, squared = (np.bincount(group, each, size) for each in (self.count, self.mass, self.squared_mass))
+        columns = self.count, self.mass, self.squared_mass
+        count, mass, squared = (np.bincount(group, each, size).astype(np.float64, copy=False) for each in columns)
         anchor = np.zeros(size)
         anchor[group] = self.reward
         half = np.bincount(group, self.mass / mass[group] * (self.reward / 2 - anchor[group] / 2), size)

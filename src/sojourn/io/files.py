@@ -37,8 +37,8 @@ _OPENINGS = {
 
 
 def load(
-    path: PathLike, gamma: Any = None, reward: str | None = None, terminal: Any = None, sense: str | None = None,
-    normalize: bool = False,
+    path: PathLike, gamma: Any = None, reward: str | int | None = None, terminal: Any = None,
+    sense: str | None = None, normalize: bool = False,
 ) -> Any:  # fmt: skip
     """Read a model. The extension gives the format; `-` is standard input, whose content does.
 

@@ -90,7 +90,7 @@ def _chosen_rows(
         square = matrix and _holds_matrix(head)
         return sheet.sheet_state == "visible", known or square, sum(width > 1 for width in widths) > 1, any(widths)
 
-    promises = [promise(sheet) for sheet in sheets] if len(sheets) > 1 else [()]
+    promises: list[tuple[bool, ...]] = [promise(sheet) for sheet in sheets] if len(sheets) > 1 else [()]
     at = promises.index(max(promises))
     rivals = [sheet.title for sheet, each in zip(sheets, promises, strict=True) if each[:2] == (True, True)]
     if len(rivals) > 1:

@@ -48,7 +48,9 @@ class MonteCarlo(Shown):
     @property
     def running_mean(self) -> Floats:
         """The mean of the first 1, 2, 3, ... returns."""
-        return np.cumsum(self.returns) / np.arange(1, len(self.returns) + 1)
+        count = len(self.returns)
+        scale = 2.0 ** count.bit_length()  # exact, and keeps the sums from overflowing
+        return np.cumsum(self.returns / scale) / np.arange(1, count + 1) * scale
 
     def columns(self) -> dict[str, Any]:
         return {"episode": np.arange(len(self.returns)), "return": self.returns, "running_mean": self.running_mean}
