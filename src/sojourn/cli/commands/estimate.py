@@ -83,12 +83,12 @@ def command(
         raise ModelError(f"--table is {table!r}. Choose from {', '.join(_TABLES)}.")
     saves_model = output is not None and table is None and output.suffix.lower() not in TABLE_SUFFIXES
     given = {"state": state, "reward": reward, "id": id, "time": time, "action": action, "next_state": next_state}
-    roles: dict[str, Any] = {role: _flag_or_name(text) for role, text in (given | {"ended": ended}).items()}
+    roles: dict[str, Any] = {role: flag_or_name(text) for role, text in (given | {"ended": ended}).items()}
     if earns:
-        roles["reward"] = _stated_rewards(earns, reward)
+        roles["reward"] = stated_rewards(earns, reward)
     fit = estimate(
         **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
-        step=step, gaps=gaps, dead_ends=dead_ends, wide=_flag_or_name(wide), weight=weight, sense=sense,
+        step=step, gaps=gaps, dead_ends=dead_ends, wide=flag_or_name(wide), weight=weight, sense=sense,
         spellings=spellings,
     )  # fmt: skip
     if output is not None and saves_model:
@@ -117,11 +117,11 @@ def _affordable(fit: Estimate) -> Ints | None:
     return np.array(shown_positions(len(fit)))
 
 
-def _flag_or_name(text: str | None) -> Any:
+def flag_or_name(text: str | None) -> Any:
     return None if text is None else {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _stated_rewards(earns: list[str], column: str | None) -> dict[str, str]:
+def stated_rewards(earns: list[str], column: str | None) -> dict[str, str]:
     if column is not None:
         raise ModelError("Both --reward and --earns are given. Rewards come from a column or are stated, not both.")
     for text in earns:

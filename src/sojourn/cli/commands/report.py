@@ -105,10 +105,10 @@ def _fit(
     **given: Any,
 ) -> Any:  # fmt: skip
     """As `sojourn estimate` does."""
-    from sojourn.cli.commands.estimate import _flag_or_name, _stated_rewards
+    from sojourn.cli.commands.estimate import flag_or_name, stated_rewards
     from sojourn.estimation.estimate import estimate
     from sojourn.io.settings import given_gamma
 
-    given = {name: _flag_or_name(each) if isinstance(each, str) else each for name, each in given.items()}
-    paid = _stated_rewards(earns, reward) if earns else _flag_or_name(reward)
+    given = {name: flag_or_name(each) if isinstance(each, str) else each for name, each in given.items()}
+    paid = stated_rewards(earns, reward) if earns else flag_or_name(reward)
     return estimate(source, reward=paid, terminal=terminal, gamma=given_gamma(gamma), sense=sense, **given)
