@@ -89,7 +89,7 @@ def test_a_huge_table_says_which_intervals_it_left_out(run, monkeypatch):
         ("estimate log.csv --time month", ["--time false", "Duplicate time", "line 3", "line 6", "--id"]),
         ("estimate log.csv --state status", ["'customer', 'month', 'state', 'spend'", "--state"]),
         (f"{FIT} --terminal gone --table values", ["--gamma"]),
-        (f"{FIT} --terminal gone -o log.csv", ["log.csv is an input"]),
+        (f"{FIT} --terminal gone -o log.csv", ["-o names the log itself", "replace log.csv"]),
         (f"{FIT} --terminal gone -o model.txt", [".yaml"]),
         ("estimate absent.csv", ["absent.csv"]),
     ],

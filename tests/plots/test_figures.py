@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from plots.gallery import cart, endless, gallery, gridworld, random_mdp
+from gallery import cart, endless, gallery, gridworld, random_mdp
 
 import sojourn as sj
 from sojourn.models.labels import Labels

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from gallery import gallery
 from plotly.offline import get_plotlyjs
-from plots.gallery import gallery
 
 import sojourn as sj
 
