@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.kernels.arrays import Floats, Ints, gather, owners
+from sojourn.kernels.arrays import Floats, Ints, Mask, gather, owners
 from sojourn.models.continuous import GridMDP
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
@@ -20,7 +20,9 @@ from sojourn.plots.text import number
 _STRAYS = 3  # states off the grid, such as an added end
 _SPARSEST = 4  # cells per state
 _COMPASS_ACTIONS = 9
-_SAMPLE = 20_000  # pairs that settle the direction of each action
+_SAMPLE = 5000  # states that settle the direction of each action
+_STEADY = 0.6  # the share of an action's movement that must go one way, for that to be its direction
+_DIAGONAL = 0.75  # the shorter side of a diagonal heading, over the longer
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,8 @@ def _oriented(lattice: Lattice, model: Model | None) -> Lattice:
     if not upwards:
         return lattice
     across, down = _headings(model, lattice.places(model.n_states))[upwards[0]]
+    if np.isnan(across):
+        return lattice
     if abs(across) > abs(down):
         return Lattice(lattice.cells.T, lattice.y, lattice.x, ("x", "y"), bool(across < 0))
     return Lattice(lattice.cells, lattice.x, lattice.y, downwards=bool(down <= 0))
@@ -115,25 +119,46 @@ def _drifts(model: Model, places: Floats, pairs: Ints, reach: float) -> Floats:
 
 
 def _headings(model: Model, places: Floats) -> Floats:
-    """The mean step of each action over the whole grid, which walls and traps do not bend."""
+    """The mean step of each action over the whole grid, which walls and traps do not bend.
+
+    It is NaN for an action that leads different ways in different places, such as "forward" on a winding track.
+    """
     assert model.layout.actions is not None
-    count = model.rows.n_pairs
-    pairs = np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)
-    pairs = pairs[model.layout.action_codes(pairs) >= 0]
-    codes, drifts = model.layout.action_codes(pairs), _drifts(model, places, pairs, 1)
-    totals = [np.bincount(codes, weights, len(model.layout.actions)) for weights in (*drifts.T, None)]
-    return np.transpose(totals[:2] / np.maximum(totals[2], 1))
+    states = np.random.default_rng(0).choice(model.n_states, min(model.n_states, _SAMPLE), replace=False)
+    starts, pairs = gather(model.rows.offsets, states)
+    owner, codes, drifts = owners(starts), model.layout.action_codes(pairs), _drifts(model, places, pairs, 1)
+    wind = _means(owner, drifts, len(states))[owner]  # what all the actions of a state have in common
+    acting, count = codes >= 0, len(model.layout.actions)
+
+    def steady(steps: Floats) -> Mask:
+        across, down, moved = _means(codes[acting], np.c_[steps, np.hypot(*steps.T)][acting], count).T
+        return np.greater(np.hypot(across, down), _STEADY * moved)
+
+    headings = _means(codes[acting], drifts[acting], count)
+    return np.where((steady(drifts) | steady(drifts - wind))[:, None], headings, np.nan)
+
+
+def _means(groups: Ints, table: Floats, count: int) -> Floats:
+    """The mean row of each group."""
+    totals = np.array([np.bincount(groups, column, count) for column in table.T], dtype=float)
+    return np.transpose(totals / np.maximum(np.bincount(groups, minlength=count), 1))
+
+
+def _straightened(headings: Floats) -> Floats:
+    """Along the nearer axis, whatever the wind adds, unless a heading is plainly diagonal."""
+    sides = abs(headings)
+    return np.where(sides < _DIAGONAL * sides.max(axis=1, keepdims=True), 0, headings)
 
 
 def arrows(model: Model, lattice: Lattice, pairs: Ints) -> list[str]:
     """Where each pair tends to lead, as it looks on the page. A dot is for no direction, and nothing for no action."""
     places, codes, actions = lattice.places(model.n_states), model.layout.action_codes(pairs), model.layout.actions
+    steps = _drifts(model, places, pairs, np.inf)
     if lattice.board and actions is not None and len(actions) <= _COMPASS_ACTIONS:
-        steps, eighths = _headings(model, places)[codes], 2 if len(actions) <= 5 else 1
-    else:
-        steps, eighths = _drifts(model, places, pairs, np.inf), 1
+        headings = _headings(model, places)[codes]
+        steps = np.where(np.isnan(headings), steps, _straightened(headings) if len(actions) <= 5 else headings)
     angles = np.arctan2(steps[:, 1] * (-1 if lattice.downwards else 1), steps[:, 0])
-    turns = np.round(angles / (eighths * np.pi / 4)).astype(int) * eighths % 8
+    turns = np.round(angles / (np.pi / 4)).astype(int) % 8
     moving = np.hypot(*steps.T) > 0.02
     # U+FE0E asks for the plain arrow where a phone would show an emoji.
     glyphs = ["→↗↑↖←↙↓↘"[turn] + "\ufe0e" * (turn % 2) for turn in turns.tolist()]
