@@ -115,6 +115,16 @@ def test_infinite_values_are_shown_as_such(show):
     assert "infinite" in page.text_content("#checks") and "returns" not in sections(page)
 
 
+def test_a_trap_does_not_flatten_the_curves_against_gamma(show):
+    trap = "A trap with a long name, from which there is no way out"
+    page = show(
+        sj.MRP.from_transitions([("a", "end", 0.5, 1), ("a", trap, 0.5, 1), (trap, trap, 1, 1)], 1, terminal="end")
+    )
+    assert 20 < page.eval_on_selector("#discount .plot", "plot => plot.layout.yaxis.range[1]") < 30  # 1 / (1 - 0.95)
+    assert page.locator(".derivation:visible table").first.bounding_box()["width"] <= 375
+    assert page.eval_on_selector(".derivation td:last-child", "cell => cell.getBoundingClientRect().right") <= 375
+
+
 def test_a_chain_has_only_the_sections_that_apply(show):
     page = show(sj.MarkovChain([[0.7, 0.3], [0.2, 0.8]], ["dry", "wet"]))
     assert sections(page) == ["summary", "checks", "graph", "long-run"]
@@ -157,6 +167,11 @@ def test_no_gamma_is_guessed(tmp_path):
     text = written(tmp_path, sj.MDP(FOREST_P, FOREST_R))
     assert 'id="values"' not in text and 'id="discount"' in text
     assert "The long-run reward is 3.24 per step" in text  # 0.9 * 0.9 * 4
+
+
+def test_infinite_values_do_not_choose_the_policy_of_the_long_run(tmp_path):
+    text = written(tmp_path, sj.MDP(FOREST_P, FOREST_R, 1))
+    assert "The long-run reward is 3.24 per step" in text and "best first action" not in text
 
 
 def test_a_refusal_is_shown_and_the_rest_is_written(tmp_path):

@@ -47,7 +47,8 @@ def _answer(subject: Subject, solution: Solution) -> Iterator[str]:
         limits = f"{fit.level * 100:g}% interval {number(lower, most=4)} to {number(upper, most=4)}"
         amount = f"estimated at {number(expected, bound, 4)}" + f" ({limits})" * (not np.isnan(lower))
     yield f"From {subject.origin}, the expected {total} {subject.reward}{subject.acting} is {amount}."
-    if subject.decides and len(begins) == 1 and (action := subject.actions(solution.choices.pairs[begins])[0]):
+    choosing = subject.decides and len(begins) == 1 and subject.ranking is not None
+    if choosing and (action := subject.actions(solution.choices.pairs[begins])[0]):
         yield f"The best first action is “{action}”."
     live = np.delete(np.arange(len(values)), subject.model.terminal_positions)
     merit = subject.sign * values[live]

@@ -55,11 +55,14 @@ def discount(subject: Subject) -> Iterator[Block]:
     positions = [_stop(subject, gamma, outcome, listed) for gamma, outcome in outcomes.items()]
     yield Slider(subject.states(listed), positions, gammas.index(opening), subject.value.capitalize(), subject.decides)
     if model.n_states <= LISTED_STATES and len(solutions) > len(gammas) // 2:
-        last = (
-            1 if gammas[-1] == 1 else max(0.95, opening)
-        )  # endless values near 1 would flatten the rest of the curves
-        drawn = {gamma: each for gamma, each in solutions.items() if gamma <= last}
+        # Values that grow without end towards 1 would flatten the rest of the curves.
+        settles = 1 in solutions and np.isfinite(solutions[1].values).all()
+        drawn = {gamma: each for gamma, each in solutions.items() if settles or _is_drawn(gamma, opening)}
         yield Figure(plot(Sweep(model, list(drawn), list(drawn.values()))), "Values against gamma")
+
+
+def _is_drawn(gamma: float, opening: float) -> bool:
+    return gamma <= 0.95 or gamma <= opening < 1 or gamma == 1
 
 
 def _solved(subject: Subject, gamma: float) -> Solution | str:

@@ -99,11 +99,17 @@ class Subject:
         return solve_average(self.model)
 
     @cached_property
+    def ranking(self) -> Solution | None:
+        """The solution, if the start's value is finite. An infinite one cannot tell a good policy from a poor one."""
+        finite = self.solution is not None and np.isfinite(self.solution.values[self.start > 0]).all()
+        return self.solution if finite else None
+
+    @cached_property
     def chain(self) -> Model:
-        """The process under the best policy. Without values, that is the best one for the reward per step."""
+        """The process under the best policy. Without a finite value, that is the best one for the reward per step."""
         if not self.decides:
             return self.model
-        return induce(self.model, (self.average if self.solution is None else self.solution).policy)
+        return induce(self.model, (self.average if self.ranking is None else self.ranking).policy)
 
     @cached_property
     def structure(self) -> Structure:

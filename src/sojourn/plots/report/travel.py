@@ -33,7 +33,8 @@ def _followed(subject: Subject, text: str) -> Paragraph:
 
 
 def occupancy(subject: Subject) -> Iterator[Block]:
-    if subject.solution is None or (subject.model.gamma == 1 and subject.structure.is_recurrent.all()):
+    followed = subject.ranking if subject.decides else subject.solution
+    if followed is None or (subject.model.gamma == 1 and subject.structure.is_recurrent.all()):
         return
     visits = "visits" if subject.model.gamma == 1 else "discounted visits"
     weighing = f"Weighing each state's {subject.reward} by its visits gives the {subject.value}."
@@ -48,7 +49,7 @@ def occupancy(subject: Subject) -> Iterator[Block]:
 
 
 def returns(subject: Subject) -> Iterator[Block]:
-    if subject.solution is None or not np.isfinite(subject.solution.values[subject.start > 0]).all():
+    if subject.ranking is None:
         return
     length = _episode_length(subject)
     episodes = min(_EPISODES, int(_SAMPLED_STEPS / max(length, 1)))
@@ -89,7 +90,7 @@ def _episode_length(subject: Subject) -> float:
 def long_run(subject: Subject) -> Iterator[Block]:
     chain, found = subject.chain, subject.structure
     if subject.decides:
-        aim = f"the {subject.reward} per step" if subject.solution is None else f"gamma {subject.model.gamma:.15g}"
+        aim = f"the {subject.reward} per step" if subject.ranking is None else f"gamma {subject.model.gamma:.15g}"
         yield Paragraph(f"This follows the best policy for {aim}.", "aside")
     if subject.pays:
         yield Paragraph(shape(subject))
