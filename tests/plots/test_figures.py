@@ -168,6 +168,71 @@ def test_arrows_on_a_map_point_as_the_actions_are_named(label):
         assert text[0] == {"up": "↑", "right": "→", None: "<"}[solution.policy[(x, y) if turned else (y, x)]]
 
 
+def test_diagonal_moves_have_diagonal_arrows():
+    moves = {"↖": (-1, -1), "↗": (-1, 1), "↙": (1, -1), "↘": (1, 1)}
+
+    def step(cell, action):
+        yield tuple(np.clip(np.add(cell, moves[action]), 0, 4).tolist()), 1, cell == (1, 2)
+
+    solution = sj.solve(sj.MDP.from_function((0, 0), lambda cell: moves, step, gamma=0.9))
+    cells = named(sj.plot(solution), "cells")
+    assert [text[0] for text in cells.text] == [solution.policy[y, x] for x, y in zip(cells.x, cells.y, strict=True)]
+
+
+def test_arrows_follow_a_winding_track():
+    track = [(0, 0), (0, 1), (0, 2), (1, 2), (1, 1), (1, 0), (2, 0), (2, 1), (2, 2)]
+    rows = [(track[at], "forward", track[at + 1], 1, -1) for at in range(8)]
+    rows += [(track[at], "back", track[at - 1], 1, -1) for at in range(1, 8)]
+    cells = named(sj.plot(sj.solve(sj.MDP.from_transitions(rows, 1, terminal=[(2, 2)]))), "cells")
+    assert "".join(text[0] for text in cells.text[:8]) == "→→↓↓←←→→"
+
+
+def test_wind_does_not_bend_the_arrows():
+    moves, wind = {"↑": (-1, 0), "↓": (1, 0), "←": (0, -1), "→": (0, 1)}, [0, 0, 0, 1, 1, 1, 2, 2, 1, 0]
+
+    def step(cell, action):
+        target = np.clip(np.add(cell, moves[action]) - [wind[cell[1]], 0], 0, [6, 9])
+        yield tuple(target.tolist()), 1, cell == (3, 7)
+
+    solution = sj.solve(sj.MDP.from_function((3, 0), lambda cell: moves, step, gamma=0.9))
+    cells = named(sj.plot(solution), "cells")
+    assert [text[0] for text in cells.text] == [solution.policy[y, x] for x, y in zip(cells.x, cells.y, strict=True)]
+
+
+def test_an_evaluated_policy_is_kept_across_discounts():
+    mdp = sj.MDP([[[1], [1]]], [[1, 3]], 0.9)
+    figure = sj.plot(sj.evaluate(mdp, "uniform"), "gamma", gamma=[0, 0.5])
+    assert figure.data[0].y == pytest.approx([2, 4]) and "same policy" in note(figure)
+    assert sj.plot(mdp, "gamma", gamma=[0, 0.5]).data[0].y == pytest.approx([3, 6])
+
+
+def test_long_labels_that_differ_in_the_middle_are_told_apart():
+    names = [f"Wear of the machine at level {level} on the main bearing" for level in range(3)]
+    model = sj.MRP(P, R, 0.9, names)
+    matrix, curves = sj.plot(model, "matrix").layout, sj.plot(model, "traces").data
+    for shown in (matrix.xaxis.ticktext, matrix.yaxis.ticktext, [curve.name for curve in curves]):
+        assert [text[:2] for text in shown] == ["…0", "…1", "…2"]
+
+
+def test_long_actions_that_differ_in_the_middle_are_told_apart():
+    orders = [f"Order a total of {count} units of stock" for count in (10, 20)]
+    solution = sj.solve(sj.MDP([[[0, 1], [0, 1]], [[1, 0], [1, 0]]], np.eye(2), 0.5, actions=orders))
+    column = sj.plot(solution).layout.yaxis2.ticktext
+    captions = named(sj.plot(solution, "graph"), "moves").text
+    assert "…10 " in column[0] and "…20 " in column[1]
+    assert [caption[:3] for caption in captions] == ["…10", "…20"] * 2
+
+
+def test_the_occupancy_takes_gamma_as_a_fraction():
+    figure = sj.plot(STUDY.replace(gamma=0.5), "occupancy", gamma="9/10")
+    assert figure.data[0].z == pytest.approx(INVERSE) and "0.9" in note(figure)
+
+
+def test_costs_are_called_costs_against_the_discount():
+    layout = sj.plot(sj.MDP([[[1], [1]]], [[1, 3]], 0.9, sense="min"), "gamma").layout
+    assert (layout.title.text, layout.yaxis.title.text) == ("Optimal costs against the discount", "Cost")
+
+
 def test_a_slippery_lake_takes_a_shape():
     gymnasium = pytest.importorskip("gymnasium")
     solution = sj.solve(sj.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), 0.99))

@@ -16,7 +16,7 @@ from sojourn.models.policies import Choices, read_policy
 from sojourn.plots.arrangement import Arrangement, Link, Route, Size, arrange
 from sojourn.plots.network import Move, Network, network_of
 from sojourn.plots.quantities import Quantity, payment, quantity_of, rewards_of
-from sojourn.plots.text import action_name, folded, number, safe
+from sojourn.plots.text import action_names, folded, number, safe
 from sojourn.plots.theme import BLUE, GREY, INK, MARGIN, Figure, Panel, Spec, figure
 
 _NAME_SIZE, _CAPTION_SIZE = 13, 11
@@ -106,6 +106,8 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
     places = {state: place for place, state in enumerate(network.states)}
     arrows: list[_Arrow] = []
     dots = 0
+    pairs = np.array([move.pair for move in network.moves], dtype=int)
+    names = dict(zip(pairs.tolist(), action_names(model.layout.action_labels(pairs), 18), strict=True))
 
     def add(tail: int, head: int, lines: list[str], weight: float, move: Move, pointed: bool = True) -> None:
         hover = safe(model.layout.place(move.pair), 300)
@@ -121,7 +123,7 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
             not np.isclose(m.reward, model.r[pair], 1e-9, 0) for m in moves
         )
         if model.layout.actions is not None:
-            lines = [action_name(action, 18) + ("" if by_outcome else f" ({number(model.r[pair])})")]
+            lines = [names[pair] + ("" if by_outcome else f" ({number(model.r[pair])})")]
             lines += [f"{100 * first.share:.3g}% of the time"] * (0 < first.share < 1)
             if not others and first.chance > 1 - 1e-12:
                 add(tail, places[first.target], lines, 0.5, first)

@@ -14,7 +14,7 @@ from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.results import LabelledVector
 from sojourn.plots import marks
 from sojourn.plots.questions import solved
-from sojourn.plots.text import counted, safe
+from sojourn.plots.text import counted, safe, told_apart
 from sojourn.plots.theme import GREY, Figure, Panel, Spec, axis, figure, log_axis, stroke
 from sojourn.sampling.learned import History, Learned
 
@@ -70,10 +70,10 @@ def learning_figure(run: Learned | History, *, exact: Any = None, states: Any = 
         shown = np.argsort(history.values[-1])[marks.spaced(len(shown), _STATES)][::-1]
         notes.append(f"{len(shown)} states, from the highest value to the lowest.")
     begun = history.steps > 0
-    x, traces = history.steps[begun], []
+    x, traces, names = history.steps[begun], [], told_apart(history.states.take(shown), 24)
     for place, at in enumerate(shown.tolist()):
         group = {"legendgroup": str(at)}
-        traces.append(marks.line(x, history.values[begun, at], safe(history.states[at], 24), stroke(place), **group))
+        traces.append(marks.line(x, history.values[begun, at], safe(names[place]), stroke(place), **group))
         if truth is not None:
             level = marks.rule(x[[0, -1]], [truth[at]] * 2, called, showlegend=False, **group)
             traces.append(level | {"line": {"color": stroke(place)["color"], "width": 0.8}})

@@ -14,7 +14,7 @@ from sojourn.plots import marks
 from sojourn.plots.lattices import Lattice, arrows, lattice_of, natural_lattice
 from sojourn.plots.matrices import cells, colouring
 from sojourn.plots.quantities import Quantity, quantity_of
-from sojourn.plots.text import capital, counted, safe
+from sojourn.plots.text import capital, counted, safe, told_apart
 from sojourn.plots.theme import COLOURS, GREY, INK, Figure, Panel, Spec, axis, figure
 from sojourn.plots.vectors import MOST_BARS, action_panel, along, bars, is_numeric, named_ticks, rows_axis, rows_height
 from sojourn.solvers.horizon import Plan
@@ -119,9 +119,9 @@ def _action_cells(codes: Ints, actions: Labels, x: Any, y: Any) -> list[Spec]:
     used, shared = np.unique(codes[codes >= 0]), {"type": "heatmap", "x": x, "y": y, "hoverongaps": False}
     if len(used) <= len(COLOURS):
         traces = []
-        for code, fill in zip(used.tolist(), _FILLS, strict=False):
+        for code, name, fill in zip(used.tolist(), told_apart(actions.take(used), 24), _FILLS, strict=False):
             flat = {"z": np.where(codes == code, 1, np.nan).astype("f4"), "colorscale": [[0, fill], [1, fill]]}
-            words = {"name": safe(actions[code], 24), "hoverinfo": "name", "showlegend": True, "showscale": False}
+            words = {"name": safe(name), "hoverinfo": "name", "showlegend": True, "showscale": False}
             traces.append(shared | flat | words)
         return traces
     numeric = is_numeric(actions)

@@ -17,7 +17,7 @@ from sojourn.models.matrices import is_sparse
 from sojourn.models.results import LabelledMatrix
 from sojourn.plots import marks
 from sojourn.plots.quantities import payment
-from sojourn.plots.text import GAMMA, accuracy, capital, counted, number, safe
+from sojourn.plots.text import GAMMA, accuracy, capital, counted, number, safe, told_apart
 from sojourn.plots.theme import (
     BLUE,
     DIVERGING,
@@ -200,8 +200,8 @@ def curves(table: LabelledMatrix, states: Any = None) -> Panel:
         else:
             shown, traces = shown[:0], _spread(x, y, order)
             notes = [f"The spread over {counted(len(columns), columns.noun)}."]
-    for place, at in enumerate(shown.tolist()):
-        traces.append(marks.line(x, y[order, at], safe(columns[at], 24), stroke(place)))
+    for place, name in enumerate(told_apart(columns.take(shown), 24)):
+        traces.append(marks.line(x, y[order, shown[place]], safe(name), stroke(place)))
     seen = y[:, shown] if len(shown) else np.c_[y.min(axis=1), y.max(axis=1)]
     traces += marks.infinities(x, seen[order], marks.extent(*(trace["y"] for trace in traces), []))
     across = discount_axis(x) if table.rows.noun == "gamma" else axis("Step", **marks.whole_ticks(x[-1] - x[0]))

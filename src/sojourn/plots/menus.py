@@ -158,7 +158,8 @@ def _with_model(result: Any, model: Model, policy: Any) -> Menu:
     menu = _vector(result) | _given(_of(model, graph=graph_figure), values=result, policy=policy)
     if policy is not None:
         menu |= _later(lambda: getattr(result, "solution", result).q_matrix, q=matrices.heatmap_figure)
-    menu |= _given(_under_policy(model), policy=policy)
+    discounts = _of(model, gamma=questions.model_sweep, condition=questions.model_condition)
+    menu |= _given(_under_policy(model) | discounts, policy=policy)
     return menu | {kind: choice for kind, choice in _model(model).items() if kind not in menu}
 
 

@@ -15,12 +15,13 @@ from sojourn.analysis.occupancy import occupancy
 from sojourn.analysis.stationary import stationary
 from sojourn.errors import ModelError
 from sojourn.models.finite import Model
+from sojourn.models.numbers import as_number
 from sojourn.models.policies import induce
 from sojourn.models.results import LabelledMatrix
 from sojourn.plots import marks
 from sojourn.plots.matrices import curves, discount_axis, heatmap_figure, traces_figure
 from sojourn.plots.quantities import discount_note, quantity_of
-from sojourn.plots.text import GAMMA, MINUS, accuracy, spelled
+from sojourn.plots.text import GAMMA, MINUS, accuracy, capital, spelled
 from sojourn.plots.theme import Figure, Panel, figure, log_axis, stroke
 from sojourn.plots.vectors import values_figure
 from sojourn.solvers.solution import Solution
@@ -71,7 +72,7 @@ def model_occupancy(
         start, where = first_state(model, start)
         notes += where
     visits = occupancy(chain, start, as_distribution, gamma=gamma)
-    notes.append(discount_note(model.gamma if gamma is None else float(gamma)))
+    notes.append(discount_note(model.gamma if gamma is None else float(as_number(gamma, "gamma"))))
     title = "Normalised occupancy" if as_distribution else "Discounted occupancy"
     if isinstance(visits, LabelledMatrix):
         return heatmap_figure(visits, title, notes)
@@ -98,19 +99,25 @@ def _discounts(model: Model, gamma: Any) -> Any:
 
 
 def model_sweep(model: Model, *, gamma: Any = None, policy: Any = None, states: Any = None) -> Figure:
-    return sweep_figure(sweep(model, _discounts(model, gamma), policy=policy), states=states)
+    return sweep_figure(sweep(model, _discounts(model, gamma), policy=policy), _held(policy), states=states)
 
 
-def sweep_figure(swept: Sweep, *, states: Any = None) -> Figure:
-    title = "Values" if swept.model.layout.actions is None else "Optimal values"
-    return figure(f"{title} against the discount", [accuracy(swept.error_bound)], curves(swept, states))
+def _held(policy: Any) -> str:
+    return "" if policy is None else f"Under the same policy at every {GAMMA}."
+
+
+def sweep_figure(swept: Sweep, note: str = "", *, states: Any = None) -> Figure:
+    noun, panel = "value" if swept.model.sense == "max" else "cost", curves(swept, states)
+    panel.y["title"]["text"] = capital(noun)
+    title = capital(f"{'optimal ' * (swept.model.layout.actions is not None)}{noun}s")
+    return figure(f"{title} against the discount", [note, accuracy(swept.error_bound)], panel)
 
 
 def model_condition(model: Model, *, gamma: Any = None, policy: Any = None) -> Figure:
     if policy is None and model.rows.n_pairs > model.n_states:
         return condition_figure(sweep(model, _discounts(model, gamma)))
     chain, _ = followed(model, policy)
-    return _condition([chain.replace(gamma=each) for each in _discounts(model, gamma)], [])
+    return _condition([chain.replace(gamma=each) for each in _discounts(model, gamma)], [_held(policy)])
 
 
 def condition_figure(swept: Sweep) -> Figure:

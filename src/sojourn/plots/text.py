@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from sojourn.estimation.findings import counted as counted
@@ -42,6 +45,26 @@ def safe(label: Any, most: int = _LONGEST) -> str:
     return spelled(label, most).translate(_MARKUP)
 
 
+def told_apart(labels: Iterable[Any], most: int) -> list[str]:
+    """Labels as `spelled` gives them, but those that would be cut to the same text keep the part where they differ.
+
+    >>> told_apart(["Wear level 1 of the bearing", "Wear level 2 of the bearing", "Broken"], 14)
+    ['…1 of the bea…', '…2 of the bea…', 'Broken']
+    """
+    texts = list(map(spelled, labels))
+    alike: dict[str, set[str]] = defaultdict(set)
+    for text in texts:
+        alike[spelled(text, most)].add(text)
+    shown = {}
+    for short, group in alike.items():
+        shared = os.path.commonprefix(list(group))  # noqa: RUF071 (labels, not paths)
+        first = max(shared.rfind(" ") + 1, len(shared) - most // 2)  # from the start of the word that differs
+        for text in group:
+            rest = "…" * (first > 0) + text[first:]
+            shown[text] = short if len(group) == 1 else rest if len(rest) <= most else rest[: most - 1] + "…"
+    return [shown[text] for text in texts]
+
+
 def folded(label: Any, width: int, most: int) -> list[str]:
     """A label as at most `most` lines of plain text.
 
@@ -52,9 +75,10 @@ def folded(label: Any, width: int, most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[: most - 1], spelled(" ".join(lines[most - 1 :]), width)]
 
 
-def action_name(action: Any, most: int) -> str:
-    """Plain text for an action that stands beside a number, and must not be taken for one."""
-    return "action " * isinstance(action, int | float) + spelled(action, most)
+def action_names(actions: list[Any], most: int) -> list[str]:
+    """Plain text for actions that stand beside numbers, and must not be taken for them."""
+    names = told_apart(actions, most)
+    return ["action " * isinstance(action, int | float) + name for action, name in zip(actions, names, strict=True)]
 
 
 def number(value: Any, error_bound: float = 0.0, most: int = 4) -> str:

@@ -12,7 +12,7 @@ from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.labels import Labels
 from sojourn.plots import marks
 from sojourn.plots.quantities import Quantity, quantity_of
-from sojourn.plots.text import action_name, capital, counted, folded, number, safe
+from sojourn.plots.text import action_names, capital, counted, folded, number, safe, told_apart
 from sojourn.plots.theme import BLUE, GREY, INK, VERMILION, Figure, Panel, Spec, axis, figure, stroke
 
 MOST_BARS = 30
@@ -100,7 +100,7 @@ def action_panel(x: Floats, codes: Ints, actions: Labels, height: float) -> Pane
 
 def named_ticks(places: Any, labels: Sequence[Any], most: int = LABEL_WIDTH) -> Spec:
     """Labels at numbered places. On an axis of categories, Plotly would merge 1 with "1" and read dates."""
-    return {"tickmode": "array", "tickvals": list(places), "ticktext": [safe(label, most) for label in labels]}
+    return {"tickmode": "array", "tickvals": list(places), "ticktext": list(map(safe, told_apart(labels, most)))}
 
 
 def rows_axis(labels: Sequence[Any], title: str) -> Spec:
@@ -139,8 +139,8 @@ def bars(quantity: Quantity, shown: Ints) -> Panel:
         traces = [trace | dots | whiskers(trace["x"], limits, edges, BLUE)]
         traces += beyond(np.r_[values, limits.ravel()], np.tile(rows, 3), edges)
     column = [
-        f"<b>{quantity.text(at)}</b>" + ("" if action is None else f"  {safe(action_name(action, 12))}")
-        for at, action in zip(shown, actions, strict=True)
+        f"<b>{quantity.text(at)}</b>" + ("" if action is None else f"  {safe(name)}")
+        for at, action, name in zip(shown, actions, action_names(actions, 12), strict=True)
     ]
     right = rows_axis(labels, "") | {"ticktext": column}
     left = rows_axis(labels, capital(quantity.labels.noun))
