@@ -84,7 +84,7 @@ def _moves(model: Model, choices: Choices | None, state: int, every: bool, among
     for pair in pairs:
         entries = slice(rows.indptr[pair], rows.indptr[pair + 1])
         targets, which = np.unique(rows.indices[entries], return_inverse=True)
-        chances = np.bincount(which, rows.p[entries])
+        chances = marks.floats(np.bincount(which, rows.p[entries]))
         paid = np.full(len(targets), rows.r[pair])
         if rows.rewards is not None:
             paid = np.bincount(which, rows.p[entries] / chances[which] * rows.rewards[entries])
