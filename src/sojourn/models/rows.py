@@ -174,7 +174,11 @@ class Rows:
         """The sum of `given` in each row, empty ones included."""
         if self.n_entries < 2000:
             return segment_sums(self.given, self.indptr)
-        return replace(self, p=self.given).matrix() @ np.ones(self.n_columns)
+        from scipy import sparse
+
+        # With every entry in one column, the product jumps about in no vector. It beats NumPy's sums on short rows.
+        column = np.zeros(self.n_entries, dtype=self.indices.dtype)
+        return sparse.csr_array((self.given, column, self.indptr), shape=(self.n_pairs, 1), copy=False) @ np.ones(1)
 
     def scaled(self, sums: Floats | None = None) -> Rows:
         """Derive `p` and `r` from `given` and `rewards`. Rows that sum to one as nearly as floats can are shared."""
