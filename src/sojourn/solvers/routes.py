@@ -154,6 +154,9 @@ def _jumps(rows: Rows) -> Rows | None:
         return None
     graph = Graph(rows)
     kept = (rows.indices != np.repeat(graph.owner, np.diff(rows.indptr))) | np.repeat(graph.loops, np.diff(rows.indptr))
+    loops = np.flatnonzero(~kept)
+    if np.bincount(np.searchsorted(rows.indptr, loops, "right"), rows.p[loops]).max(initial=0) < 1 - 2 * _STICKY:
+        return None  # before any copy is made
     given, indptr = rows.given[kept], starts_of(segment_sums(kept, rows.indptr))
     leaks = segment_sums(given, indptr) / rows.row_sums()
     if not 1e-290 < leaks.min() < _STICKY or ((rows.r != 0) & (abs(rows.r) < 1e-290)).any():

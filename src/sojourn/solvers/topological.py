@@ -86,7 +86,8 @@ def _eliminate(rows: Rows, order: Ints, starts: Ints, size: int, patient: bool, 
 
 def _room(rows: Rows, size: int, patient: bool) -> topological.Room:
     kind = rows.indices.dtype
-    usual = min(rows.n_entries, 4 * size * rows.n_entries // rows.n_pairs) + size + 100_000
+    most = rows.n_entries if rows.n_pairs == rows.n_states else 3 * rows.n_entries // 4  # the rest is per pair
+    usual = min(most, 4 * size * rows.n_entries // rows.n_pairs) + size + 100_000
     cells = min(usual + patient * _PATIENT_CELLS, size * size, np.iinfo(kind).max)
     spare = _PATIENT_WORK if patient else min(_SPARE_WORK * rows.n_entries, _MOST_SPARE_WORK)
     heap, bounds, columns = (np.empty(length, dtype=kind) for length in (size, size + 1, cells))
