@@ -15,7 +15,8 @@ from sojourn.kernels import envelope, triangular
 from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.rows import Rows
 
-_KRYLOV_STEPS = 30  # about what a Krylov solve costs in Jacobi steps, on short rows
+_KRYLOV_STEPS = 60  # about what a Krylov solve costs in Jacobi steps, on short rows
+_MANY_PRODUCTS = 30  # a Krylov solve that takes more is worth a fresh order
 _KRYLOV_SETUP = 1e6  # and what it costs at the least, in multiplications
 _LUMPING = 0.9  # all of the fill would be best for the smoothest errors, but is unstable
 _MANY_ACTIONS = 16
@@ -59,7 +60,7 @@ class Evaluator:
             buffers.reverse()
             return buffers[0], *chain.step(self._gamma, rhs, x, buffers[0])
 
-        long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 10), 6.0)  # which only Jacobi vectorises
+        long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 20), 3.0)  # which only Jacobi vectorises
         return linear.jacobi(step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1)
 
     def _eliminate(self, chain: Chain, rhs: Floats) -> Floats | None:
@@ -83,7 +84,7 @@ class Evaluator:
         x, products = self._kept[1].solve(rhs, size, tol, patience=50)
         if rows.n_pairs > rows.n_states or x is None:
             self._kept = None
-            if products > _KRYLOV_STEPS or rows.n_pairs <= _MANY_ACTIONS * rows.n_states:
+            if products > _MANY_PRODUCTS or rows.n_pairs <= _MANY_ACTIONS * rows.n_states:
                 self._order = None
         if x is not None:
             return x

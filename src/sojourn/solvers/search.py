@@ -45,8 +45,8 @@ class Search:
         self._best = self._checkpoint = self._previous = math.inf
         self._record, self._level, self._idle = -math.inf, 0.0, 0
         self._rtol, self._scale = _ROUGHEST, 0.0
-        self._travelling = self.struggles = False
-        self._relaxations = self._best_at = 0
+        self.struggles = False
+        self._relaxations = self._setbacks = self._best_at = 0
         self._move_to(v)
 
     def _move_to(self, v: Vector | None) -> None:
@@ -176,13 +176,11 @@ class Search:
         self._scale = self._scale or 1000 * gap  # a gap far beyond the rewards says nothing about what is negligible
         tol = rtol * min(gap, self._scale)
         tol = goal / 4 if backend.small or tol < 10 * goal else tol
-        self._travelling |= backend.relaxes and shrink > 0.5 and self.iterations > 1
-        if not self._travelling:
-            better = self._corrected(policy, v, rhs, tol, "quick" if backend.relaxes else "full")
-            if better is not None:
-                return better
-            self._travelling = True
-        return self._relaxed(policy, tol, goal)
+        self._setbacks = self._setbacks + 1 if shrink > 0.5 and self.iterations > 1 else 0
+        if not backend.relaxes or (shrink < 0.05 and self._relaxations):  # sweeps cannot add to a fast finish
+            return self._corrected(policy, v, rhs, tol, "full")
+        better = self._corrected(policy, v, rhs, tol, "quick") if self._setbacks < 2 else None
+        return self._relaxed(policy, tol, goal) if better is None else better
 
     def _relaxed(self, policy: Vector, tol: float, goal: float) -> Vector:
         """Carry values a long way by sweeps in place, then evaluate what they left unsettled."""
