@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
-
-if TYPE_CHECKING:
-    from sojourn.models.labels import Labels
 
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or - for standard input.")]
 Gamma = Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount, from 0 to 1; overrides the file's.")]
@@ -25,12 +22,3 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a tabl
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a .csv, .xlsx, .parquet or .json file.")
 ]
-
-
-def typed_label(labels: Labels, text: str) -> Any:
-    """The label that a user means by `text`: itself, or the number or tuple that prints that way."""
-    if text in labels:
-        return text
-    if labels.default and text.isdecimal():
-        return int(text)
-    return next((label for label in labels if str(label) == text), text)
