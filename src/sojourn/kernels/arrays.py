@@ -27,6 +27,12 @@ def frozen(array: Array) -> Array:
     return array
 
 
+def largest_finite(values: Array) -> float:
+    """The largest |value| that is finite, or 0."""
+    largest = max(-values.min(initial=0.0), values.max(initial=0.0))
+    return float(largest if largest < np.inf else np.abs(values[np.isfinite(values)]).max(initial=0.0))
+
+
 def starts_of(counts: Array) -> Ints:
     """Where each segment begins, and where the last one ends.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from sojourn.backends.protocol import Vector
+from sojourn.kernels.arrays import largest_finite
 
 RELATIVE_TARGET = 1e-8
 
@@ -17,6 +18,11 @@ class Target:
 
     def allowance(self, largest: float) -> float:
         return RELATIVE_TARGET * max(largest, 0.0) if self.tol is None else self.tol
+
+    def met_by(self, answer: Answer) -> bool:
+        """For an answer in NumPy arrays."""
+        largest = 0.0 if self.tol else largest_finite(answer.values) - answer.error_bound
+        return bool(answer.error_bound <= self.allowance(largest))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ import numpy as np
 from sojourn.backends.choice import open_backend
 from sojourn.errors import AccuracyError, LabelError, ModelError
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask, segment_sums, starts_of
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask, largest_finite, segment_sums, starts_of
 from sojourn.models.display import stacked
 from sojourn.models.exploration import Batch, Explorer, Outgrown
 from sojourn.models.finite import MDP, Model
@@ -141,7 +141,7 @@ def _reached(bracket: Bracket, starts: int) -> float:
 
 
 def _largest(bracket: Bracket) -> float:
-    return float(max(abs(end[np.isfinite(end)]).max(initial=0.0) for end in (bracket.lower, bracket.upper)))
+    return max(largest_finite(bracket.lower), largest_finite(bracket.upper))
 
 
 def _wanted(model: InfiniteModel, bracket: Bracket, tol: float | None) -> float:

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, Ints
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, largest_finite
 from sojourn.models.labels import Labels, listing
 from sojourn.models.numbers import Number, as_typed
 from sojourn.models.rationals import rational_rows
@@ -56,7 +56,7 @@ def optimise(
             )
         try:
             answer = _solve(problem, problem.rows, float(problem.gamma), floating, target)
-            if _meets(answer, target):
+            if target.met_by(answer):
                 return answer
             refusal = _refusal(problem, answer, target, method)
             if answer.too_slow:
@@ -69,7 +69,7 @@ def optimise(
             answer = rounded_answer(_in_fractions(problem, floating, typed=False))
         except TooLarge:
             raise refusal from None
-    if not _meets(answer, target):
+    if not target.met_by(answer):
         raise _refusal(problem, answer, target, method)
     return answer
 
@@ -109,18 +109,9 @@ def rounded_answer(answer: Answer) -> Answer:
     return replace(answer, values=values, error_bound=bound)
 
 
-def _largest(values: Array) -> float:
-    largest = max(-values.min(), values.max())
-    return float(largest if largest < math.inf else np.abs(values[np.isfinite(values)]).max(initial=0.0))
-
-
-def _meets(answer: Answer, target: Target) -> bool:
-    return answer.error_bound <= target.allowance(0.0 if target.tol else _largest(answer.values) - answer.error_bound)
-
-
 def _refusal(problem: Problem, answer: Answer, target: Target, method: str) -> AccuracyError | ModelError:
-    bound, largest = answer.error_bound, _largest(answer.values)
-    if not bound < math.inf and (_largest(problem.rows.r) > 1e280 or largest > 1e290):
+    bound, largest = answer.error_bound, largest_finite(answer.values)
+    if not bound < math.inf and (largest_finite(problem.rows.r) > 1e280 or largest > 1e290):
         return ModelError(OVERFLOW)
     wanted = target.allowance(largest)
     reached = f"The best bound proven is {bound:.2g}" if bound < math.inf else "No bound could be proven"

@@ -42,7 +42,7 @@ class Routes:
         if not self._free or (rows.rewards is not None and not _one_signed(rows)):
             return None  # whether rewards cancel in a cycle is judged by the rounding of the input
         answer = self._eliminated(rows).answer
-        return answer if answer is not None and _meets(answer, target) else None
+        return answer if answer is not None and target.met_by(answer) else None
 
     def absorbing(self, rows: Rows, target: Target) -> Answer:
         """As `Arithmetic.absorbing`."""
@@ -66,7 +66,7 @@ class Routes:
         found = []
         for attempt in attempts:
             if (answer := attempt()) is not None:
-                if _meets(answer, target):
+                if target.met_by(answer):
                     return answer
                 found.append(answer)
         return min(found, key=lambda answer: answer.error_bound if answer.error_bound < math.inf else math.inf)
@@ -108,7 +108,7 @@ def by_reduction(rows: Rows, target: Target) -> Answer | None:
         return None
     outcome = eliminate(rows)
     answer = _reduced(rows, target) if outcome.status == CROWDED and _jumps(rows) is None else outcome.answer
-    return answer if answer is not None and _meets(answer, target) else None
+    return answer if answer is not None and target.met_by(answer) else None
 
 
 def _reducible(rows: Rows) -> bool:
@@ -124,7 +124,7 @@ def _reduced(chain: Rows, target: Target) -> Answer | None:
         found, bound = totals(chain, live, abs(chain.r[live, None]))
         v[live] = found[:, 0] if chain.r.min() >= 0 else 0 - found[:, 0]
         answer = Answer(v, np.arange(chain.n_states), bound, 1)
-        if _meets(answer, target):
+        if target.met_by(answer):
             return answer
         residual, slack = open_backend(chain, 1.0).advantages(v, np.zeros(len(v)))
         if not slack + abs(residual).max() < 1e-3 * abs(chain.r).max():  # the values' own rounding drowns it
@@ -136,11 +136,6 @@ def _reduced(chain: Rows, target: Target) -> Answer | None:
     v[live] += found[:, 0] - found[:, 1]
     rounding = 4 * UNIT_ROUNDOFF * (abs(v).max() + found.max())
     return Answer(v, answer.policy, float(1.01 * (3 * bound + found[:, 2].max() + rounding)), 2)
-
-
-def _meets(answer: Answer, target: Target) -> bool:
-    largest = max(-answer.values.min(), answer.values.max())
-    return bool(answer.error_bound <= target.allowance(largest - answer.error_bound))
 
 
 def _one_signed(rows: Rows) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.kernels.arrays import Array, frozen
+from sojourn.kernels.arrays import Array, frozen, largest_finite
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
 from sojourn.models.labels import plain
@@ -99,7 +99,7 @@ class Solution(LabelledVector):
 
     @cached_property
     def _largest(self) -> float:
-        return float(np.abs(self.values[np.isfinite(self.values)]).max(initial=0.0))
+        return largest_finite(self.values)
 
     def _decisions(self) -> MDP:
         if not isinstance(self.model, MDP):
