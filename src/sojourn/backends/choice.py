@@ -7,7 +7,7 @@ from sojourn.errors import ModelError
 from sojourn.kernels.jit import SMALL
 from sojourn.models.rows import Rows
 
-DEVICES = ("auto", "numpy", "cpu")
+DEVICES = ("auto", "numpy", "cpu", "gpu", "mpi")
 
 _SMALL_STATES = 2000
 
