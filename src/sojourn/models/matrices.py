@@ -12,6 +12,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Ints, gather, owners, starts_of
+from sojourn.models.cupy_input import is_cupy_sparse, on_host
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import as_numbers
 
@@ -39,7 +40,7 @@ class Matrix:
 
 
 def is_sparse(value: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+    return ("scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)) or is_cupy_sparse(value)
 
 
 def is_frame(value: Any) -> bool:
@@ -52,9 +53,10 @@ def is_keyed(value: Any) -> bool:
 
 
 def read_matrix(value: Any, name: str) -> Matrix:
-    """Nested lists, a NumPy array or a SciPy sparse array of two or more axes."""
+    """Nested lists, or a dense or sparse array of two or more axes, from NumPy, SciPy or CuPy."""
     if isinstance(value, Matrix):
         return value
+    value = on_host(value)
     if is_sparse(value):
         return _from_sparse(value, name)
     dense = value if isinstance(value, np.ndarray) and type(value) is np.ndarray and value.dtype == float else None
@@ -192,7 +194,7 @@ def _holds_labels(header: Any, dtype: Any, index: Any) -> bool:
 def by_label(value: Any, states: Labels) -> Any:
     """A result over states, a Series or a frame of one column, as a mapping if its labels matter and else as an array.
 
-    Anything else is returned as it is.
+    A CuPy array is brought to the host. Anything else is returned as it is.
     """
     if isinstance(getattr(value, "labels", None), Labels):
         labels, values = value.labels, np.asarray(value)
@@ -201,7 +203,7 @@ def by_label(value: Any, states: Labels) -> Any:
     elif is_frame(value) and not _is_result(value) and len((parts := frame_parts(value))[1]) == 1:
         labels, values = parts[0], parts[2][:, 0]
     else:
-        return value
+        return on_host(value)
     if labels is None or labels == states or (0 not in states and labels == Labels(len(states))):
         return values
     return dict(zip(labels, values.tolist(), strict=True))
