@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,11 +15,21 @@ from sojourn.kernels import compensated, relaxation
 from sojourn.kernels.arrays import Array, Floats, Ints, segment_argmax, unsigned
 from sojourn.models.rows import Rows
 
+_JACOBI_STEPS = 100  # that are still cheaper than a factorisation which fills in
+_LOOKAHEAD = 15  # sweeps
+_ABREAST = 20  # entries that the interpreter adds up while NumPy takes one from every row
+
+
+def _product(rows: Rows) -> Callable[[Floats], Floats]:
+    """v -> P v, for many calls."""
+    if rows.n_entries < 2000:  # spares a small model the import of SciPy
+        return rows.expect
+    return rows.matrix().__matmul__
+
 
 class NumpyBackend:
     """Vectors are NumPy arrays. See `Backend` for what each method does."""
 
-    relaxes = False
     small = True
     _steps = 0  # picks the form of the kernels that the compiled backend shares: here, interpreted
 
@@ -26,11 +38,16 @@ class NumpyBackend:
         self.gamma = float(gamma)
         self.roundoff = rows.roundoff
         self.choices = rows.n_pairs / rows.n_states
+        self.relaxes = 1 < self.choices <= 16 and rows.n_states > linear.DENSE_STATES
         self._mixes_fast = True  # until Jacobi steps stall
 
     @property
     def r(self) -> Floats:
         return self.rows.r
+
+    @cached_property
+    def _expect(self) -> Callable[[Floats], Floats]:
+        return _product(self.rows)
 
     def with_rewards(self, r: Floats) -> Self:
         twin = copy.copy(self)
@@ -53,29 +70,33 @@ class NumpyBackend:
         return float(vector.sum())
 
     def greedy(self, v: Floats | None) -> Sweep:
-        q = self.r if v is None else self.r + self.gamma * self.rows.expect(v)
+        q = self.r if v is None else self.r + self.gamma * self._expect(v)
         policy = segment_argmax(q, self.rows.offsets)
         values = q[policy]
         return Sweep(values, self.upload(policy), *self.extremes(values if v is None else values - v))
 
     def propagate(self, policy: Ints, x: Floats) -> Floats:
-        return self.gamma * self.rows.expect(x)[policy]
+        return self.gamma * self._expect(x)[policy]
 
     def evaluate(
         self, policy: Ints, rhs: Floats, tol: float, transpose: bool = False, effort: Effort = "full"
     ) -> Vector:
         chain = self.rows.take(self.download(policy))
-        if self._mixes_fast and effort in ("quick", "full") and not transpose and chain.n_states > linear.DENSE_STATES:
-
-            def step(x: Floats) -> tuple[Floats, float, float]:
-                out = rhs + self.gamma * chain.expect(x)
-                return out, *self.extremes(out - x)
-
-            x = linear.jacobi(step, rhs, self.gamma, tol, float(abs(rhs).max()), 100, self.gamma < 1)
-            if x is not None:
+        if effort in ("quick", "full") and not transpose and not linear.factorises_cheaply(chain):
+            x = self._jacobi(chain, rhs, tol) if self._mixes_fast else None
+            self._mixes_fast = x is not None
+            if x is not None or effort == "quick":
                 return x
-            self._mixes_fast = False
         return linear.factorised(chain, self.gamma, rhs, transpose)
+
+    def _jacobi(self, chain: Rows, rhs: Floats, tol: float) -> Floats | None:
+        expect = _product(chain)
+
+        def step(x: Floats) -> tuple[Floats, float, float]:
+            out = rhs + self.gamma * expect(x)
+            return out, *self.extremes(out - x)
+
+        return linear.jacobi(step, rhs, self.gamma, tol, float(abs(rhs).max()), _JACOBI_STEPS, self.gamma < 1)
 
     def sweep_in_place(self, v: Floats) -> None:
         rows = self.rows
@@ -83,7 +104,13 @@ class NumpyBackend:
         sweep(*rows.pattern, rows.p, rows.r, self.gamma, v)
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
-        return False
+        """Value iteration, for about as long as one sparse factorisation takes."""
+        x = v
+        for _ in range(_LOOKAHEAD):
+            x = np.maximum.reduceat(self.r + self.gamma * self._expect(x), self.rows.offsets[:-1])
+        sweep = self.greedy(x)
+        v[:], policy[:] = sweep.values, sweep.policy
+        return max(-sweep.low, sweep.high) <= tol
 
     def advantages(self, high: Floats, low: Floats) -> tuple[Floats, float]:
         out = np.empty(self.rows.n_pairs)
@@ -93,8 +120,7 @@ class NumpyBackend:
         rows = self.rows
         per_entry = rows.rewards is not None
         rewards = rows.r if rows.rewards is None else rows.rewards
-        return float(
-            compensated.advantages.sized(self._steps)(
-                first, last, *rows.pattern, rows.given, rewards, per_entry, self.gamma, high, low, rows.wobble, out
-            )
-        )
+        abreast = not self._steps and rows.n_entries > _ABREAST * rows.longest
+        loop = compensated.advantages_abreast if abreast else compensated.advantages.sized(self._steps)
+        arrays = *rows.pattern, rows.given, rewards, per_entry, self.gamma, high, low, rows.wobble, out
+        return float(loop(first, last, *arrays))

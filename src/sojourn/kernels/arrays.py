@@ -40,7 +40,7 @@ def starts_of(counts: Array) -> Ints:
     [0, 2, 2, 5]
     """
     starts = np.zeros(len(counts) + 1, dtype=index_type(int(counts.sum())))
-    np.cumsum(counts, out=starts[1:])
+    counts.cumsum(out=starts[1:])
     return starts
 
 
@@ -50,7 +50,7 @@ def owners(starts: Ints) -> Ints:
     >>> owners(np.array([0, 2, 2, 5])).tolist()
     [0, 0, 2, 2, 2]
     """
-    return np.repeat(np.arange(len(starts) - 1, dtype=index_type(len(starts))), np.diff(starts))
+    return np.arange(len(starts) - 1, dtype=index_type(len(starts))).repeat(starts[1:] - starts[:-1])
 
 
 def gather(starts: Ints, segments: Ints, single: Mask | None = None) -> tuple[Ints, Ints]:
@@ -61,11 +61,12 @@ def gather(starts: Ints, segments: Ints, single: Mask | None = None) -> tuple[In
     >>> [part.tolist() for part in gather(np.array([0, 2, 2, 5]), np.array([2, 0]))]
     [[0, 3, 5], [2, 3, 4, 0, 1]]
     """
-    counts = starts[segments + 1] - starts[segments]
+    firsts = starts[segments]
+    counts = starts[segments + 1] - firsts
     if single is not None:
         counts[single] = 1
     packed = starts_of(counts)
-    positions = np.repeat(starts[segments] - packed[:-1], counts)
+    positions = (firsts - packed[:-1]).repeat(counts)
     positions += np.arange(len(positions), dtype=positions.dtype)
     return packed, positions
 
@@ -90,5 +91,7 @@ def first_in_segment(mask: Mask, starts: Ints) -> Ints:
 
 def segment_argmax(values: Array, starts: Ints) -> Ints:
     """The position of the first largest value in each segment, none of which is empty."""
-    best = np.maximum.reduceat(values, starts[:-1])
-    return first_in_segment(~(values < np.repeat(best, np.diff(starts))), starts)
+    firsts = starts[:-1]
+    best = np.maximum.reduceat(values, firsts)
+    positions = (~(values < best.repeat(starts[1:] - firsts))).nonzero()[0]
+    return positions if len(positions) == len(firsts) else positions[positions.searchsorted(firsts)]

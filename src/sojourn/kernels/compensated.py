@@ -1,12 +1,17 @@
 """Sums that keep the digits which plain floating point loses to cancellation."""
 
+from typing import Any
+
 import numpy as np
 
-from sojourn.kernels.arrays import Floats, Ints
+from sojourn.kernels.arrays import Floats, Ints, owners
 from sojourn.kernels.jit import inline, kernel
 
 _SPLITTER = 2.0**27 + 1
 _UNIT = 2.0**-53
+
+Double = tuple[Any, Any]  # a number as the sum of a high and a low part
+Sums = tuple[Any, ...]  # a total and what it lost; then the weight, and three sizes that bound its error
 
 
 @inline
@@ -19,9 +24,10 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
 
 @inline
 def _halves(a: float) -> tuple[float, float]:
-    scale = 2.0**30 if abs(a) > 2.0**990 else 1.0  # keeps the product below from overflowing
-    stretched = _SPLITTER * (a / scale)
-    high = (stretched - (stretched - a / scale)) * scale
+    scale = 1.0 + (2.0**30 - 1.0) * (abs(a) > 2.0**990)  # keeps the product below from overflowing
+    shrunk = a / scale
+    stretched = _SPLITTER * shrunk
+    high = (stretched - (stretched - shrunk)) * scale
     return high, a - high
 
 
@@ -62,22 +68,42 @@ def exact_sums(indptr: Ints, weights: Floats, values: Floats, chosen: Ints, out:
         out[row] = total
 
 
+@inline
+def _add_outcome(sums: Sums, weight: Any, reward: Any, gamma: float, there: Double, here: Double) -> Sums:
+    """`sums` with weight * (reward + gamma there - here) added. Like `_mean`, it serves numbers and arrays alike."""
+    total, carry, mass, size, spread, largest = sums
+    future, lost = _two_product(gamma, there[0])
+    step, lost_in_step = _two_sum(future, -here[0])
+    term, lost_in_term = _two_sum(step, reward)
+    tail = (lost + lost_in_step + lost_in_term) + (gamma * there[1] - here[1])
+    product, lost_in_product = _two_product(weight, term)
+    total, lost_in_total = _two_sum(total, product)
+    return (
+        total,
+        carry + (lost_in_total + (lost_in_product + weight * tail)),
+        mass + weight,
+        size + weight * (abs(reward) + abs(future) + abs(here[0])),
+        spread + weight * (abs(term) + abs(tail)),
+        np.maximum(largest, abs(reward) + abs(there[0]) + abs(here[0])),
+    )
+
+
+@inline
+def _mean(sums: Sums, count: Any, wobble: float) -> tuple[Any, Any]:
+    """The mean of `count` outcomes, and its absolute error apart from its own rounding."""
+    total, carry, mass, size, spread, largest = sums
+    length = count + 6.0
+    error = 4.0 * (length * _UNIT) ** 2 * (size / mass) + 4.0 * wobble * (spread / mass)
+    # Underflow, in the weights too if they were computed.
+    underflow = (largest > 0.0) * length * (1.0 + (1.0 + (largest if wobble else 0.0 * mass)) / mass)
+    return (total + carry) / mass, error + underflow * 1e-322
+
+
 @kernel
 def advantages(
-    first: int,
-    last: int,
-    offsets: Ints,
-    indptr: Ints,
-    indices: Ints,
-    weights: Floats,
-    rewards: Floats,
-    per_entry: bool,
-    gamma: float,
-    high: Floats,
-    low: Floats,
-    wobble: float,
-    out: Floats,
-) -> float:
+    first: int, last: int, offsets: Ints, indptr: Ints, indices: Ints, weights: Floats, rewards: Floats,
+    per_entry: bool, gamma: float, high: Floats, low: Floats, wobble: float, out: Floats,
+) -> float:  # fmt: skip
     """out[pair] = sum p (reward + gamma v' - v) for v = high + low, in about twice the working precision.
 
     p is `weights` over their exact sum, each uncertain by the share `wobble`. Apart from the relative error of a
@@ -86,26 +112,28 @@ def advantages(
     slack = 0.0
     for state in range(first, last):
         for pair in range(offsets[state], offsets[state + 1]):
-            total, carry, mass, size, spread, largest = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            sums = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
             for k in range(indptr[pair], indptr[pair + 1]):
-                reward = rewards[k] if per_entry else rewards[pair]
-                successor = indices[k]
-                future, lost = _two_product(gamma, high[successor])
-                step, lost_in_step = _two_sum(future, -high[state])
-                term, lost_in_term = _two_sum(step, reward)
-                tail = (lost + lost_in_step + lost_in_term) + (gamma * low[successor] - low[state])
-                product, lost_in_product = _two_product(weights[k], term)
-                total, lost_in_total = _two_sum(total, product)
-                carry += lost_in_total + (lost_in_product + weights[k] * tail)
-                mass += weights[k]
-                size += weights[k] * (abs(reward) + abs(future) + abs(high[state]))
-                largest = max(largest, abs(reward) + abs(high[successor]) + abs(high[state]))
-                spread += weights[k] * (abs(term) + abs(tail))
-            out[pair] = (total + carry) / mass
-            length = float(indptr[pair + 1] - indptr[pair]) + 6.0
-            error = 4.0 * (length * _UNIT) ** 2 * (size / mass) + 4.0 * wobble * (spread / mass)
-            if largest > 0.0:  # underflow, in the weights too if they were computed
-                error += length * 1e-322 * (1.0 + (1.0 + (largest if wobble else 0.0)) / mass)
+                reward, there = rewards[k] if per_entry else rewards[pair], (high[indices[k]], low[indices[k]])
+                sums = _add_outcome(sums, weights[k], reward, gamma, there, (high[state], low[state]))
+            out[pair], error = _mean(sums, float(indptr[pair + 1] - indptr[pair]), wobble)
             if not error <= _UNIT * abs(out[pair]):
                 slack = max(slack, error) if np.isfinite(out[pair]) else np.inf
     return slack
+
+
+def advantages_abreast(
+    first: int, last: int, offsets: Ints, indptr: Ints, indices: Ints, weights: Floats, rewards: Floats,
+    per_entry: bool, gamma: float, high: Floats, low: Floats, wobble: float, out: Floats,
+) -> float:  # fmt: skip
+    """`advantages` without a compiler: NumPy takes the first outcome of every pair at once, then the second."""
+    pairs, states = np.arange(offsets[first], offsets[last]), first + owners(offsets[first : last + 1])
+    starts, counts = indptr[pairs], indptr[pairs + 1] - indptr[pairs]
+    sums, here = (np.zeros(len(pairs)),) * 6, (high[states], low[states])
+    for place in range(int(counts.max())):
+        k = starts + np.minimum(counts - 1, place)  # a row that has ended repeats its last outcome, with no weight
+        reward, there = rewards[k if per_entry else pairs], (high[indices[k]], low[indices[k]])
+        sums = _add_outcome(sums, weights[k] * (place < counts), reward, gamma, there, here)
+    means, errors = _mean(sums, counts, wobble)
+    out[pairs] = means
+    return float(errors[~(errors <= _UNIT * abs(means))].max(initial=0.0)) if np.isfinite(means).all() else np.inf

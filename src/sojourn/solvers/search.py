@@ -175,7 +175,7 @@ class Search:
         rtol = min(self._rtol, shrink) * min(1.0, (8 / backend.choices) ** 2)  # many actions make sweeps the cost
         self._scale = self._scale or 1000 * gap  # a gap far beyond the rewards says nothing about what is negligible
         tol = rtol * min(gap, self._scale)
-        tol = goal / 4 if backend.small or tol < 10 * goal else tol
+        tol = goal / 4 if tol < 10 * goal else tol
         self._setbacks = self._setbacks + 1 if shrink > 0.5 and self.iterations > 1 else 0
         if not backend.relaxes or (shrink < 0.05 and self._relaxations):  # sweeps cannot add to a fast finish
             return self._corrected(policy, v, rhs, tol, "full")
