@@ -26,7 +26,7 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_study_model(load, encoding):
     text = "# révision\r\n" + STUDY.replace("\n", "\r\n")
     assert contents(load(text, encoding=encoding)) == contents(sj.examples.study())

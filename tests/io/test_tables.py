@@ -101,7 +101,8 @@ def test_long_files_read_as_short_ones_do(saved, variant):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("padding", [0, 120_000])
-def test_encodings(saved, encoding, padding):
+def test_encodings(saved, monkeypatch, encoding, padding):
+    monkeypatch.setenv("SOJOURN_CODE_PAGE", "cp1252")
     text = TABLE.replace("\nNA", "\n" + ",,,,\n" * (padding // 5) + "NA", 1)
     assert contents(sj.load(saved(text, encoding))) == contents(table_model())
 
@@ -112,25 +113,29 @@ def test_encodings(saved, encoding, padding):
         ("cp1252", "Malmö Århus Tromsø"), ("cp1252", "£1 £2 £5"), ("cp1252", "25°C 30°C cold"),
         ("cp1252", "crème déjà piñata"), ("cp1250", "Łódź Kraków Gdańsk"), ("cp1250", "čekání práce konec"),
         ("cp1251", "здоров болен умер"), ("cp1253", "ήλιος βροχή χιόνι"), ("cp1257", "Rīga Liepāja Cēsis"),
-        ("cp932", "晴れ 雨 曇り"), ("gbk", "北京 上海 广州"),
+        ("cp932", "晴れ 雨 曇り"), ("cp936", "北京 上海 广州"), ("cp950", "台北 高雄"), ("cp949", "건강 질병"),
+        ("cp1251", "я x"), ("cp932", "雨 x"), ("cp874", "แดด ฝน"),
     ],
 )  # fmt: skip
-def test_code_pages(saved, page, labels):
-    rows = "".join(f"{state},{other},1/3,1\r\n" for state in labels.split() for other in labels.split())
-    assert sj.load(saved("state,next_state,probability,reward\r\n" + rows, page)).states == labels.split()
+def test_a_code_page_is_named_and_never_guessed(saved, monkeypatch, page, labels):
+    rows = "".join(f"{state},{other},1\r\n" for state in labels.split() for other in labels.split())
+    text = "state,next_state,probability\r\n" + rows
+    monkeypatch.setenv("SOJOURN_CODE_PAGE", "utf-8")
+    with pytest.raises(sj.ModelError, match=r"t.csv, line \d: the text is not in UTF-8.*SOJOURN_CODE_PAGE=cp1252"):
+        sj.load(saved(text, page))
+    monkeypatch.setenv("SOJOURN_CODE_PAGE", page)
+    for encoding in (page, "utf-8", "utf-16"):
+        assert sj.load(saved(text, encoding), normalize=True).states == labels.split()
 
 
-def test_an_unclear_code_page_is_refused_until_it_is_named(saved, monkeypatch):
-    labels = ["zdrowy", "chory", "śmierć"]
-    path = saved("state,next,p\n" + "".join(f"{a},{b},1/3\n" for a in labels for b in labels), "cp1250")
-    with pytest.raises(sj.ModelError, match=r"line 4: the encoding is unclear.*cp1250 \('zdrowy,śmierć"):
-        sj.load(path)
-    monkeypatch.setenv("SOJOURN_CODE_PAGE", "cp1250")
-    assert sj.load(path).states == labels
+def test_an_unknown_code_page_is_refused(saved, monkeypatch):
+    monkeypatch.setenv("SOJOURN_CODE_PAGE", "klingon")
+    with pytest.raises(sj.ModelError, match="code page 'klingon' is unknown"):
+        sj.load(saved(TABLE))
 
 
 @pytest.mark.parametrize(
-    ("late", "label"), [("007", "007"), ("+7", "+7"), ("-0", "-0"), ("7.0", "7.0"), ("-7", -7), (" 20000 ", 20000)]
+    ("late", "label"), [("007", "007"), ("+7", "+7"), ("-0", "-0"), ("7.50", "7.50"), ("-7", -7), (" 20000 ", 20000)]
 )
 def test_a_late_label_in_a_long_file_stays_as_typed(saved, late, label):
     body = "".join(f"{state},{state},1\n" for state in range(12_000))

@@ -6,7 +6,8 @@ import ast
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -89,6 +90,46 @@ def tidy(text: str) -> str:
     if text.isascii() and "  " not in text:
         return text.strip()
     return unicodedata.normalize("NFC", re.sub(SPACES, " ", re.sub(INVISIBLE, "", text))).strip()
+
+
+def header_key(header: Any) -> str:
+    """A header without case, spacing, or a unit in brackets. Headers with the same key name the same column.
+
+    >>> header_key("Next State"), header_key("Reward (EUR)")
+    ('nextstate', 'reward')
+    """
+    header = unicodedata.normalize("NFKC", str(header)[:200]).casefold()
+    return re.sub(r"[\s_.#%-]", "", re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", header)) or header.strip()
+
+
+def bare_labels(labels: Collection[Any]) -> list[str]:
+    """Each label without invisible marks, a final full stop, the zeros of 1.0, and spaces that part no two numbers.
+
+    >>> bare_labels(["Class 1.", "1 11", 2.0])
+    ['Class1', '1 11', '2']
+    """
+    texts = [str(label).replace("\0", "") for label in labels]
+    joined = "\0".join([*texts, ""])  # one long text is many times faster than many short ones
+    if not joined.isascii():
+        joined = re.sub(INVISIBLE, "", unicodedata.normalize("NFKC", joined))
+    joined = re.sub(r"\s(?:(?<!\d\s)|(?!\d))", "", joined)
+    joined = re.sub(r"\.(?:(?<=\d\.)0+|(?<!\.\.)\.*)(?=\0)", "", joined)
+    return [bare or text for bare, text in zip(joined.split("\0"), texts, strict=False)]
+
+
+def look_alike(labels: Collection[Any]) -> list[list[int]]:
+    """The positions of each group of labels that are the same but for case and what `bare_labels` leaves out.
+
+    >>> look_alike(["Class 1", "b", "class1", "1 11", "11 1"])
+    [[0, 2]]
+    """
+    keys = list(map(str.casefold, bare_labels(labels)))
+    if len(set(keys)) == len(keys):
+        return []
+    groups = defaultdict(list)
+    for at, key in enumerate(keys):
+        groups[key].append(at)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def label_text(label: Any) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ import polars as pl
 
 from sojourn.errors import ModelError
 from sojourn.io.cells import Place, first, refusal, to_array
-from sojourn.io.spelling import implied_labels
+from sojourn.io.spelling import header_key, implied_labels
 from sojourn.io.tables import Table
 from sojourn.kernels.arrays import Ints
 from sojourn.kernels.threads import in_parallel
@@ -43,19 +42,13 @@ class Found:
     lists_actions: bool = False
 
 
-def _bare(header: str) -> str:
-    """A header without case, spacing, or a unit in brackets."""
-    header = unicodedata.normalize("NFKC", header[:200]).casefold()
-    return re.sub(r"[\s_.#%-]", "", re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", header))
-
-
 def role_of(header: str) -> str | None:
     """What a header means.
 
     >>> role_of("Next State"), role_of("Reward (EUR)"), role_of("Remarks")
     ('next_state', 'reward', None)
     """
-    return column_named(_bare(header)) or _OTHER_ROLES.get(_bare(header))
+    return column_named(header_key(header)) or _OTHER_ROLES.get(header_key(header))
 
 
 def is_row_counter(table: Table, name: str) -> bool:
@@ -83,16 +76,18 @@ def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[s
     """Which of the columns `names` has the rewards, and the sense that its header implies."""
     if chosen is None:
         matches = [name for name in names if role_of(name) == "reward"] or [n for n in names if role_of(n) == "cost"]
-        matches = matches or [name for name in names if _LOOSE_REWARD.fullmatch(_bare(name))]
+        matches = matches or [name for name in names if _LOOSE_REWARD.fullmatch(header_key(name))]
     else:
-        matches = [chosen] if chosen in names else [name for name in names if _bare(name) == _bare(str(chosen))]
+        matches = (
+            [chosen] if chosen in names else [name for name in names if header_key(name) == header_key(str(chosen))]
+        )
         if not matches:
             raise ModelError(f"{table.name} has no column {chosen!r}. Choose from {listing(names, len(names), 12)}.")
     if len(matches) > 1:
         raise ModelError(f"{table.name} has the columns {listing(matches, len(matches))}. Choose one with reward=.")
     if not matches:
         return None, {}
-    return matches[0], {"sense": "min"} if re.fullmatch(f"{_QUALIFIED}costs?", _bare(matches[0])) else {}
+    return matches[0], {"sense": "min"} if re.fullmatch(f"{_QUALIFIED}costs?", header_key(matches[0])) else {}
 
 
 def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, list[Ints]]:

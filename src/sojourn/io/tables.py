@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -63,9 +63,14 @@ class Table:
                 self.frame = self.frame.head(self.frame.height - (tail.height - int(gap) - 1))
                 return
 
-    def numbers(self, column: str, blank: float | None = None, exact: bool = False) -> Array:
-        """See `cells.to_numbers`."""
-        return to_numbers(self.frame[column], self.place, blank=blank, exact=exact, mark=lambda: self._mark)
+    def numbers(
+        self, column: str, blank: float | None = None, exact: bool = False, missing: Collection[str] = ()
+    ) -> Array:
+        """See `cells.to_numbers`. A cell with one of the `missing` texts counts as empty."""
+        cells = self.frame[column]
+        if missing and cells.dtype == pl.String:
+            cells = cells.set(cells.is_in(list(missing)), None)
+        return to_numbers(cells, self.place, blank=blank, exact=exact, mark=lambda: self._mark)
 
     def matrix(self, columns: list[str]) -> Array:
         """Many columns at once, exactly, with empty cells as 0."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import locale
 import os
 import sys
 from pathlib import Path
@@ -11,12 +12,6 @@ from sojourn.errors import ModelError
 PathLike = str | os.PathLike[str]
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-
-# The Windows code pages, each with its weight. A few short labels are weak evidence, so the usual page counts for
-# more, and those that take a lone sign such as ° or µ for their own count for less.
-_PAGES = dict.fromkeys(("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949"), 1.0)
-_PAGES |= {"cp1252": 1.7, "cp1257": 0.8, "cp874": 0.45, "big5hkscs": 0.45}
-_CLEAR_LEAD = 1.2
 
 
 class MissingFile(ModelError, FileNotFoundError):
@@ -44,39 +39,33 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def decode(data: bytes, name: str) -> str:
-    """Text in UTF-8, UTF-16 or a Windows code page. Two readings that are about as likely are refused.
+    """Text in UTF-8, UTF-16 or one code page: that of `SOJOURN_CODE_PAGE`, or else on Windows the system's.
 
-    >>> decode("café".encode("cp1252"), "menu.csv"), decode("солнце".encode("cp1251"), "weather.csv")
-    ('café', 'солнце')
+    The page is never guessed, since a few short labels read as well in one as in another.
+
+    >>> decode("café".encode("utf-16"), "menu.csv")
+    'café'
     """
     import chardet
 
-    named = os.environ.get("SOJOURN_CODE_PAGE")
+    page = os.environ.get("SOJOURN_CODE_PAGE") or (locale.getencoding() if os.name == "nt" else "utf-8")
     try:
-        found = chardet.detect_all(
-            data, ignore_threshold=True, max_bytes=len(data) + 1, compat_names=False,
-            include_encodings=(*_UNICODE, *([named] if named else _PAGES)), no_match_encoding=named or "cp1252",
-        )  # fmt: skip
-    except ValueError:
-        raise ModelError(f"SOJOURN_CODE_PAGE is {named!r}. Set it to a page such as cp1251, or unset it.") from None
-    odds = {each["encoding"] or "utf-8": each["confidence"] + 1e-9 for each in found}
-    odds = {page: chance * _PAGES.get(page, 1) for page, chance in odds.items()}
-    best = max(odds, key=odds.__getitem__)
-    try:
-        text = data.decode(best)
-    except UnicodeError:
+        found = chardet.detect(
+            data,
+            max_bytes=len(data) + 1,
+            compat_names=False,
+            include_encodings=(*_UNICODE, page),
+            no_match_encoding=page,
+        )
+        return data.decode(found["encoding"] or "utf-8")  # it names none for text with control characters
+    except UnicodeDecodeError as error:
+        line = len(data[: error.start + 1].splitlines())
         raise ModelError(
-            f"{name} is not text in UTF-8, UTF-16 or {named or 'a code page'}. Save it as UTF-8."
+            f"{name}, line {line}: the text is not in {'UTF-8' if page == 'utf-8' else f'UTF-8 or {page}'}. Save the file as UTF-8 (in Excel, "
+            '"CSV UTF-8"), or name its code page, as in SOJOURN_CODE_PAGE=cp1252 for Western European text.'
         ) from None
-    for rival in (page for page in odds if page != best and odds[page] * _CLEAR_LEAD > odds[best]):
-        lines = zip(text.splitlines(), data.decode(rival, "replace").splitlines(), strict=False)
-        for number, (this, that) in enumerate(lines, 1):
-            if this != that:
-                raise ModelError(
-                    f"{name}, line {number}: the encoding is unclear. It may be {best} ({this!r:.80}) or {rival} "
-                    f"({that!r:.80}). Save the file as UTF-8, or set SOJOURN_CODE_PAGE to the right one."
-                )
-    return text
+    except (ValueError, LookupError):
+        raise ModelError(f"The code page {page!r} is unknown. Set SOJOURN_CODE_PAGE to one such as cp1251.") from None
 
 
 def read_text(path: PathLike) -> str:

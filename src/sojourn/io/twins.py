@@ -2,34 +2,19 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
+from sojourn.io.spelling import look_alike
 from sojourn.models.labels import Labels
 from sojourn.models.validation import Draft, Fault, InvalidModel
 
 
 def twins(labels: Labels | None) -> list[list[int]]:
-    """The positions of each group of such labels.
-
-    >>> twins(Labels(["Class 1", "b", "class1", "1 11", "11 1"]))
-    [[0, 2]]
-    """
-    if labels is None or labels.default:
-        return []
-    text = unicodedata.normalize("NFKC", "\0".join(map(str, labels)) + "\0").casefold().replace(".\0", "\0")[:-1]
-    keys = (re.sub(r" (?:(?<!\d )|(?!\d))", "", text) if " " in text else text).split("\0")
-    if len(keys) != len(labels) or len(set(keys)) == len(keys):
-        return []
-    groups = defaultdict(list)
-    for at, key in enumerate(keys):
-        groups[key].append(at)
-    return [group for group in groups.values() if len(group) > 1]
+    """The positions of each group of such labels."""
+    return [] if labels is None or labels.default else look_alike(labels)
 
 
 @contextmanager
