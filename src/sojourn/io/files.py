@@ -38,15 +38,17 @@ _OPENINGS = {
 
 def load(
     path: PathLike, gamma: Any = None, reward: str | int | None = None, terminal: Any = None,
-    sense: str | None = None, normalize: bool = False,
+    sense: str | None = None, normalize: bool = False, *, sheet: str | None = None,
 ) -> Any:  # fmt: skip
     """Read a model. The extension gives the format; `-` is standard input, whose content does.
 
     `gamma` and `sense` override the file's, and the `terminal` states or sets join its own. `reward` picks a reward
-    structure or column. `normalize` rescales rows of counts, percentages or rounded numbers.
+    structure or column. `normalize` rescales rows of counts, percentages or rounded numbers. `sheet` picks one of
+    a workbook's sheets.
     """
     _require_path(path, "load(path)")
     options = {"gamma": given_gamma(gamma), "reward": reward, "terminal": terminal, "sense": sense}
+    options |= {} if sheet is None else {"sheet": sheet}
     if os.fspath(path) != "-" and (existing(path).is_file() or Path(path).suffix):
         return _read(Path(path).expanduser(), file_name(path), normalize=normalize, **options)
     data = read_bytes(path)
@@ -109,7 +111,10 @@ def _extension_of(data: bytes, name: str) -> str:
 def _read(path: Path, name: str, **options: Any) -> Any:
     """Every refusal names the file as the user knows it."""
     try:
-        return _module(path, "read").read(path, **options)
+        module = _module(path, "read")
+        if "sheet" in options and not module.__name__.endswith("model_tables"):
+            raise ModelError(f"{name} is no workbook, so it has no sheets. Leave sheet= out.")
+        return module.read(path, **options)
     except ModelError as error:
         message = str(error).replace(str(path), name)
         if name not in message and not (path.suffix == ".tra" and path.stem in message):

@@ -33,14 +33,14 @@ _WEIGHTS = ("weight", "count", "freq", "frequency")  # stand in for a missing pr
 _FLAGS = {"true": True, "1": True, "yes": True, "x": True, "false": False, "0": False, "no": False}
 
 
-def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
+def read(path: Path, *, reward: str | None, sheet: str | None = None, **overrides: Any) -> Model:
     def numeric(name: str) -> bool:
         return role_of(name) in ("probability", "reward", "cost") or name == reward
 
     def labels(name: str) -> bool:
         return role_of(name) in ("state", "action", "next_state")
 
-    table = open_table(path, _is_header, numeric, labels, matrix=True)
+    table = open_table(path, _is_header, numeric, labels, matrix=True, sheet=sheet)
     table.drop_footnotes()
     if table.frame.height == 0:
         raise ModelError(f"{table.name} has a header but no rows. Expected a row per transition, or a matrix.")

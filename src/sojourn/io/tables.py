@@ -17,7 +17,7 @@ from sojourn.io.cells import decimal_marks, to_numbers, to_times
 from sojourn.io.delimited import read_delimited, write_delimited
 from sojourn.io.headers import HEAD_ROWS, Recogniser, column_names
 from sojourn.io.sheets import Hints, Sheet, Source
-from sojourn.io.spelling import INVISIBLE, SPACES, tidy
+from sojourn.io.spelling import INVISIBLE, SPACES, spelled_number, tidy, typed_values
 from sojourn.io.text import PathLike
 from sojourn.kernels.arrays import Array
 
@@ -133,7 +133,7 @@ def _never(name: str) -> bool:
 
 def open_table(
     path: PathLike, recognise: Recogniser | None = None, numeric: Callable[[str], bool] | None = None,
-    labels: Callable[[str], bool] | None = None, matrix: bool = False,
+    labels: Callable[[str], bool] | None = None, matrix: bool = False, sheet: str | None = None,
 ) -> Table:  # fmt: skip
     """Read a table. Its content tells the container, so `-` and any name will do.
 
@@ -148,7 +148,9 @@ def open_table(
     if opening.startswith(b"PK\x03\x04") or suffix == ".xlsx":
         from sojourn.io.workbooks import read_workbook
 
-        return Table(name, read_workbook(source.start(source.size), name, recognise, matrix))
+        return Table(name, read_workbook(source.start(source.size), name, recognise, matrix, sheet))
+    if sheet is not None:
+        raise ModelError(f"{name} is no workbook, so it has no sheets. Leave sheet= out.")
     if opening.startswith(b"PAR1\x15") or suffix == ".parquet":
         return Table(name, _read_parquet(source))
     return Table(name, read_delimited(source, Hints(recognise, numeric or _never, labels or _never, matrix)))
@@ -157,6 +159,30 @@ def open_table(
 def read_table(path: PathLike) -> pl.DataFrame:
     """The `frame` of `open_table(path)`."""
     return open_table(path).frame
+
+
+def load_table(path: PathLike, sheet: str | None = None) -> pl.DataFrame:
+    """Any table of a CSV, TSV, XLSX or Parquet file, as a Polars frame: costs by state, say, for `cohort`.
+
+    Titles and footnotes are left out. The first column holds labels, which are read as `load` reads them. Any other
+    column with numbers in it, such as `0,25` or `$1,200`, becomes floats; an empty cell is null.
+    """
+    table = open_table(path, sheet=sheet)
+    table.drop_footnotes()
+
+    def typed(name: str) -> pl.Series:
+        cells = table.frame[name]
+        if cells.dtype != pl.String:
+            return cells
+        if name == table.frame.columns[0]:
+            labels = [] if cells.has_nulls() else typed_values(cells.to_list())
+            return pl.Series(name, labels) if labels and type(labels[0]) is int else cells
+        texts = cells.drop_nulls().head(HEAD_ROWS)
+        if 2 * sum(any(spelled_number(text, mark) is not None for mark in ".,") for text in texts) <= len(texts):
+            return cells
+        return pl.Series(name, table.numbers(name, blank=np.nan), nan_to_null=True)
+
+    return pl.DataFrame([typed(name) for name in table.frame.columns])
 
 
 def _read_parquet(source: Source) -> Sheet:

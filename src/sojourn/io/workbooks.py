@@ -32,12 +32,12 @@ _MOST_SHRINKAGE = 200  # real workbooks unpack to some 10 to 30 times their size
 Merge = tuple[int, int, int]  # a column, and the start and stop of its rows
 
 
-def read_workbook(data: bytes, name: str, recognise: Recogniser | None, matrix: bool) -> Sheet:
+def read_workbook(data: bytes, name: str, recognise: Recogniser | None, matrix: bool, wanted: str | None) -> Sheet:
     """The one sheet with a header that `recognise` accepts or a wanted `matrix`, or else the first with a table."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that do not matter here
-            title, rows, merges, several = _chosen_rows(data, name, recognise, matrix)
+            title, rows, merges, several = _chosen_rows(data, name, recognise, matrix, wanted)
     except (ModelError, MemoryError):
         raise
     except Exception as error:  # a damaged workbook fails in many ways inside openpyxl
@@ -76,7 +76,7 @@ def _too_many_cells(name: str) -> ModelError:
 
 
 def _chosen_rows(
-    data: bytes, name: str, recognise: Recogniser | None, matrix: bool
+    data: bytes, name: str, recognise: Recogniser | None, matrix: bool, wanted: str | None
 ) -> tuple[str, list[list[str]], list[Merge], bool]:
     unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
     if unpacked > min(MOST_UNPACKED_BYTES, max(_MOST_SHRINKAGE * len(data), 2**22)):
@@ -90,13 +90,18 @@ def _chosen_rows(
         square = matrix and _holds_matrix(head)
         return sheet.sheet_state == "visible", known or square, sum(width > 1 for width in widths) > 1, any(widths)
 
-    promises: list[tuple[bool, ...]] = [promise(sheet) for sheet in sheets] if len(sheets) > 1 else [()]
+    titles = [sheet.title for sheet in sheets]
+    if wanted is not None and wanted not in titles:
+        raise ModelError(f"{name} has no sheet {wanted!r}. Choose from {listing(titles, len(titles), 30)}.")
+    promises: list[tuple[bool, ...]] = [(title == wanted,) for title in titles]
+    if wanted is None and len(sheets) > 1:
+        promises = [promise(sheet) for sheet in sheets]
     at = promises.index(max(promises))
     rivals = [sheet.title for sheet, each in zip(sheets, promises, strict=True) if each[:2] == (True, True)]
     if len(rivals) > 1:
         raise ModelError(
-            f"{name} has such a table on each of the sheets {listing(rivals, len(rivals))}. Keep one and hide or "
-            "delete the others, or join them in one table; several actions need a column for the action."
+            f"{name} has such a table on each of the sheets {listing(rivals, len(rivals))}. Pick one with sheet=, "
+            "or join them in one table; several actions need a column for the action."
         )
     rows: list[list[str]] = []
     formulas = []
