@@ -18,6 +18,11 @@ _LOW = np.uint64(0xFFFFFFFF)
 _1, _5, _11, _27, _30, _31, _32 = (np.uint64(shift) for shift in (1, 5, 11, 27, 30, 31, 32))
 
 LANES = 16  # walks that advance side by side, so that their waits for memory overlap
+_SLOW_TO_MEET = 1000  # states: among this many, legs take long enough to meet to be worth mending side by side
+_SHARED_MENDS = 2
+
+# Walks, and the legs that they are cut into, are the columns of a `uint64` table with the first four of these rows.
+KEY, STATE, PLACE, LENGTH, _SLOT, _SHARE = range(6)
 
 
 class Alias(NamedTuple):
@@ -131,93 +136,129 @@ def measure_walks(
     return len(keys)
 
 
-def skipped(keys: Array, counters: Ints) -> Array:
-    """The streams that go on from `keys` after so many draws."""
-    return keys + counters.astype(np.uint64) * _GOLDEN
-
-
 @inline
 def take_step(table: Alias, state: Any, bits: Any, place: Any, path: Ints, sides: Ints) -> Any:
     """Leave `state`, which stands at `place`, and write down what follows."""
     side, following = draw(table, state, bits)
-    path[np.uint64(place) + _1] = following
+    path[place + _1] = following
     if len(sides):
-        sides[np.uint64(place)] = side
+        sides[place] = side
     return following
 
 
-@kernel
-def record_walks(table: Alias, keys: Array, first: Ints, places: Ints, lengths: Ints, path: Ints, sides: Ints) -> None:
-    """Walk from each of `first` for `lengths[i]` steps, writing the states that follow it after `path[places[i]]`.
-
-    Unless `sides` is empty, it gets the side by which each state was left.
-    """
-    streams, width = np.zeros(LANES, dtype=np.uint64), np.uint64(table.width)
-    slots, shares = np.empty(LANES, dtype=np.uint64), np.empty(LANES, dtype=np.uint64)
-    states, origins = np.empty(LANES, dtype=np.uint64), np.empty(LANES, dtype=np.uint64)
-    lasts = np.empty(LANES, dtype=np.int64)
-    for low in range(0, len(keys), LANES):
-        count, done = min(LANES, len(keys) - low), 0
+@inline
+def walk_legs(table: Alias, legs: Array, low: int, high: int, lanes: Array, path: Ints, sides: Ints) -> None:
+    """Record `LANES` legs at most, side by side."""
+    count, done, width = high - low, 0, np.uint64(table.width)
+    for lane in range(count):
+        for field in range(_SLOT):
+            lanes[field, lane] = legs[field, low + lane]
+    keys, states, places, slots, shares = lanes[KEY], lanes[STATE], lanes[PLACE], lanes[_SLOT], lanes[_SHARE]
+    while count:
+        together = np.int64(lanes[LENGTH, 0])
         for lane in range(count):
-            walk = low + lane
-            streams[lane], states[lane], origins[lane], lasts[lane] = (
-                keys[walk],
-                first[walk],
-                places[walk],
-                lengths[walk],
-            )
-        while count:
-            together = lasts[0]
-            for lane in range(count):
-                together = min(together, lasts[lane])
-            if width and count > LANES // 2 and not len(sides):  # slots that no state affects are picked as vectors
-                for step in range(done, together):
-                    for lane in range(LANES):
-                        slots[lane], shares[lane] = split_bits(random_bits(streams[lane], step + 1), width)
-                    for lane in range(count):
-                        states[lane] = following = read_slot(table, states[lane] * width + slots[lane], shares[lane])[1]
-                        path[origins[lane] + np.uint64(step + 1)] = following
-            else:
-                for step in range(done, together):
-                    for lane in range(count):
-                        bits, place = random_bits(streams[lane], step + 1), origins[lane] + np.uint64(step)
-                        states[lane] = take_step(table, states[lane], bits, place, path, sides)
-            done = together
-            for lane in range(count - 1, -1, -1):
-                if lasts[lane] == done:  # the last lane moves into one whose walk is over
-                    count -= 1
-                    streams[lane], states[lane] = streams[count], states[count]
-                    origins[lane], lasts[lane] = origins[count], lasts[count]
+            together = min(together, np.int64(lanes[LENGTH, lane]))
+        if width and count > LANES // 2 and not len(sides):  # slots that no state affects are picked as vectors
+            for step in range(done, together):
+                for lane in range(LANES):
+                    slots[lane], shares[lane] = split_bits(random_bits(keys[lane], step + 1), width)
+                for lane in range(count):
+                    states[lane] = following = read_slot(table, states[lane] * width + slots[lane], shares[lane])[1]
+                    path[places[lane] + np.uint64(step + 1)] = following
+        else:
+            for step in range(done, together):
+                for lane in range(count):
+                    bits, place = random_bits(keys[lane], step + 1), places[lane] + np.uint64(step)
+                    states[lane] = take_step(table, states[lane], bits, place, path, sides)
+        done = together
+        for lane in range(count - 1, -1, -1):
+            if np.int64(lanes[LENGTH, lane]) == done:  # the last lane moves into one whose leg is over
+                count -= 1
+                for field in range(_SLOT):
+                    lanes[field, lane] = lanes[field, count]
+
+
+@inline
+def mend_legs(table: Alias, legs: Array, low: int, high: int, lanes: Array, path: Ints, sides: Ints) -> None:
+    """Redo `LANES` legs at most, side by side, from where they should have begun until each meets its old self."""
+    count = step = 0
+    for leg in range(low, high):
+        origin = np.uint64(path[legs[PLACE, leg]])
+        if origin != legs[STATE, leg] and legs[LENGTH, leg]:
+            legs[STATE, leg], lanes[STATE, count], lanes[PLACE, count] = origin, origin, leg
+            count += 1
+    while count:
+        step += 1
+        kept = 0
+        for lane in range(count):
+            apart = lanes[PLACE, lane]
+            place, bits = legs[PLACE, apart] + np.uint64(step - 1), random_bits(legs[KEY, apart], step)
+            recorded = np.uint64(path[place + _1])
+            state = take_step(table, lanes[STATE, lane], bits, place, path, sides)
+            if state != recorded and np.uint64(step) < legs[LENGTH, apart]:
+                lanes[STATE, kept], lanes[PLACE, kept] = state, apart
+                kept += 1
+        count = kept
+
+
+@inline
+def mend_in_turn(table: Alias, legs: Array, low: int, high: int, path: Ints, sides: Ints) -> None:
+    """The same, one leg after another. Mending one may move the start of the next, so only this leaves all right."""
+    for leg in range(low, high):
+        key, place = legs[KEY, leg], legs[PLACE, leg]
+        state, recorded, step = np.uint64(path[place]), legs[STATE, leg], np.uint64(0)
+        while state != recorded and step < legs[LENGTH, leg]:
+            recorded = np.uint64(path[place + step + _1])
+            state = take_step(table, state, random_bits(key, step + _1), place + step, path, sides)
+            step += _1
+
+
+@inline
+def count_legs(length: Any, longest: int) -> Any:
+    return max((np.int64(length) + longest - 1) // longest, 1)
+
+
+@inline
+def cut_legs(walks: Array, longest: int, legs: Array) -> None:
+    """Each leg guesses that it begins where its walk did."""
+    leg = 0
+    for walk in range(walks.shape[1]):
+        for part in range(count_legs(walks[LENGTH, walk], longest)):
+            done = np.uint64(part * longest)
+            legs[KEY, leg], legs[STATE, leg] = walks[KEY, walk] + done * _GOLDEN, walks[STATE, walk]
+            legs[PLACE, leg] = walks[PLACE, walk] + done
+            legs[LENGTH, leg] = min(walks[LENGTH, walk] - done, np.uint64(longest))
+            leg += 1
 
 
 @kernel
-def mend_walks(
-    table: Alias, keys: Array, first: Ints, places: Ints, lengths: Ints, path: Ints, sides: Ints, width: int
-) -> None:
-    """Redo each recorded walk that should have begun at `path[places[i]]`, until it meets its old self.
+def record_walks(table: Alias, walks: Array, longest: int, path: Ints, sides: Ints) -> None:
+    """Write the states that follow each walk's first after `path[place]`, and the sides drawn unless `sides` is empty.
 
-    `width` walks go side by side. Mending one may move the start of the next, so only width 1 leaves all of them right.
+    Long walks are cut into legs of `longest` steps, which advance side by side. Two walks that use the same random bits
+    soon meet and then stay together, so a leg's wrong first state costs only the steps until they do, and the mended
+    path is the uncut one.
     """
-    states = np.empty(width, dtype=np.uint64)
-    apart = np.empty(width, dtype=np.int64)  # the walks that have not met their old selves
-    for low in range(0, len(keys), width):
-        count = step = 0
-        for walk in range(low, min(low + width, len(keys))):
-            origin = path[places[walk]]
-            if origin != first[walk] and lengths[walk]:
-                first[walk], states[count], apart[count] = origin, origin, walk
-                count += 1
-        while count:
-            step += 1
-            kept = 0
-            for lane in range(count):
-                walk = apart[lane]
-                recorded, bits = np.uint64(path[np.uint64(places[walk] + step)]), random_bits(keys[walk], step)
-                state = take_step(table, states[lane], bits, places[walk] + step - 1, path, sides)
-                if state != recorded and step < lengths[walk]:
-                    states[kept], apart[kept] = state, walk
-                    kept += 1
-            count = kept
+    count = 0
+    for walk in range(walks.shape[1]):
+        count += count_legs(walks[LENGTH, walk], longest)
+    legs, lanes = np.empty((_SLOT, count), dtype=np.uint64), np.zeros((_SHARE + 1, LANES), dtype=np.uint64)
+    cut_legs(walks, longest, legs)
+    for low in range(0, count, LANES):
+        walk_legs(table, legs, low, min(low + LANES, count), lanes, path, sides)
+    last = 0
+    for walk in range(walks.shape[1]):
+        second, last = last + 1, last + count_legs(walks[LENGTH, walk], longest)
+        for _ in range(_SHARED_MENDS if len(table.starts) > _SLOW_TO_MEET else 0):
+            for low in range(second, last, LANES):
+                mend_legs(table, legs, low, min(low + LANES, last), lanes, path, sides)
+        mend_in_turn(table, legs, second, last, path, sides)
+
+
+@kernel
+def join_legs(table: Alias, legs: Array, path: Ints, sides: Ints) -> None:
+    """Mend legs that were recorded by separate calls."""
+    mend_in_turn(table, legs, 0, legs.shape[1], path, sides)
 
 
 @kernel

@@ -15,7 +15,6 @@ from sojourn.kernels.arrays import Array, Floats, Ints, frozen, starts_of
 from sojourn.models.beliefs import Beliefs, Dynamics
 from sojourn.models.labels import Labels, listing
 from sojourn.models.numbers import read_count
-from sojourn.models.policies import Choices
 from sojourn.models.pomdp import POMDP
 from sojourn.models.results import LabelledMatrix, LabelledVector
 from sojourn.sampling.endings import terminal
@@ -178,7 +177,7 @@ class BeliefEpisodes(Episodes):
         self, pomdp: POMDP, start: Floats, streams: Streams, bounds: Ints, states: Ints, actions: Ints, seen: Ints,
         rewards: Floats,
     ) -> None:  # fmt: skip
-        super().__init__(pomdp.mdp, Choices.certain(np.empty(0, int)), pomdp.moves, streams, bounds, states, None)
+        super().__init__(pomdp.mdp, None, pomdp.moves, streams, bounds, states, None)
         self.pomdp, self._start, self._seen = pomdp, start, seen
         self._actions, self._rewards = actions, frozen(rewards)
 

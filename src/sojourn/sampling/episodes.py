@@ -81,7 +81,7 @@ class Episodes(Shown, Sequence[Episode]):
     """
 
     def __init__(
-        self, model: Model, choices: Choices, chain: Rows, streams: Streams, bounds: Ints, indices: Ints,
+        self, model: Model, choices: Choices | None, chain: Rows, streams: Streams, bounds: Ints, indices: Ints,
         entries: Ints | None,
     ) -> None:  # fmt: skip
         self.model = model
@@ -133,6 +133,7 @@ class Episodes(Shown, Sequence[Episode]):
     @cached_property
     def _actions(self) -> Ints:
         """The position in `model.actions` of what was done in each of `indices`; -1 in an episode's last state."""
+        assert self._choices is not None
         pairs = self._choices.pairs
         codes = self.model.layout.action_codes(pairs)
         if self._choices.deterministic:
@@ -168,7 +169,7 @@ class Episodes(Shown, Sequence[Episode]):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """The states by label, one row per episode. An episode that ended early stays in its terminal state."""
-        width = int(self.lengths.max()) + 1
+        width = len(self.indices) if len(self) == 1 else int(self.lengths.max()) + 1
         if len(self) * width == len(self.indices):
             table = self.indices.reshape(len(self), width)
         elif len(self) * width > DENSE_LIMIT:

@@ -49,9 +49,9 @@ class Outcomes:
     @classmethod
     def of_rows(cls, rows: Rows) -> Outcomes:
         """The successors of each pair. Kept for as long as the rows are."""
-        if rows not in _kept:
-            _kept[rows] = cls.build(rows.indptr, rows.p, rows.indices)
-        return _kept[rows]
+        if (outcomes := _kept.get(rows)) is None:
+            outcomes = _kept[rows] = cls.build(rows.indptr, rows.p, rows.indices)
+        return outcomes
 
     @classmethod
     def of_weights(cls, weights: Floats) -> Outcomes:

@@ -20,6 +20,8 @@ from sojourn.solvers.horizon import HorizonSolution, Plan
 
 def read_plan(policy: Any, steps: int | None) -> tuple[Plan, int] | None:
     """The plan that `policy` is or holds, with the steps to follow it for; None for any other policy."""
+    if policy is None:
+        return None
     plan, horizon = (policy.policy, policy.steps) if isinstance(policy, HorizonSolution) else (policy, None)
     if not isinstance(plan, Plan):
         return None

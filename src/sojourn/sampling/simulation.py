@@ -60,8 +60,7 @@ def simulate(
     if steps is None:
         remedy = "Give steps=, or declare where the process ends with terminal=."
         require_ending(Graph(chain), terminal(model), reachable(chain, origins), model.states, remedy)
-    bounds = np.zeros(len(keys) + 1, dtype=np.int64)
-    np.cumsum(_lengths(model, chain, keys, first, steps) + 1, out=bounds[1:])
+    bounds = _bounds(model, chain, keys, first, steps)
     indices, entries = walks.record(Outcomes.of_rows(chain), keys, first, bounds, chain.rewards is not None)
     return Episodes(model, choices, chain, streams, bounds, indices, entries)
 
@@ -73,18 +72,18 @@ def _too_many() -> ModelError:
     )
 
 
-def _lengths(model: Model, chain: Rows, keys: Array, first: Ints, steps: int | None) -> Ints:
-    """The steps that each episode will take. Walking twice is cheaper than growing the record as it goes."""
+def _bounds(model: Model, chain: Rows, keys: Array, first: Ints, steps: int | None) -> Ints:
+    """Where each episode will begin in the record. Walking twice is cheaper than growing it along the way."""
     if steps is not None and not len(model.terminal_positions):
         if steps * len(keys) > MOST_STEPS:
             raise _too_many()
-        return np.full(len(keys), steps)
+        return np.arange(0, (steps + 1) * len(keys) + 1, steps + 1)
     limit = None if steps is None else min(steps, MOST_STEPS + 1)
     try:
-        ends = terminal(model)
-        return walks.measure(Outcomes.of_rows(chain), keys, first, ends, limit, most=MOST_STEPS).lengths
+        lengths = walks.measure(Outcomes.of_rows(chain), keys, first, terminal(model), limit, most=MOST_STEPS).lengths
     except walks.TooLong as passed:
         raise _too_many() if passed.state is None else passed.refusal(model, "Give steps= to cut it off.") from None
+    return np.append(0, np.cumsum(lengths + 1))
 
 
 def path_return(

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import threading
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels import drawing, readiness
-from sojourn.kernels.arrays import Array, Floats, Ints, Mask, unsigned
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask
+from sojourn.kernels.drawing import KEY, LENGTH, PLACE, STATE
 from sojourn.kernels.threads import in_parallel, thread_count
 from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import Choices, read_policy
@@ -24,16 +25,14 @@ LONGEST_EPISODE = 100_000_000  # steps, where no number is asked for
 MOST_EPISODES = 100_000_000
 _PIECE = 1 << 22  # steps in one call of a kernel
 _WORTH_A_THREAD = 1 << 16
-_SLOW_TO_MEET = 1000  # states: among this many, legs take long enough to meet for mending to be worth sharing
-_SHARED_MENDS = 2
 _ARRAY_STEPS, _ROUND = 8_000_000, 500  # steps that NumPy takes before compiling pays; what a round costs, in steps
 _PERIODS = 840  # a multiple of every period up to 8: walks out of phase would never meet
 
 
-def follow(model: Model, policy: Any) -> tuple[Choices, Rows]:
-    """The checked policy, and the chain of the model under it, with every outcome's own reward."""
-    if not isinstance(model, MDP):
-        return read_policy(model, policy), model.rows
+def follow(model: Model, policy: Any) -> tuple[Choices | None, Rows]:
+    """The checked policy of an MDP, and the chain of the model under it, with every outcome's own reward."""
+    if policy is None and not isinstance(model, MDP):
+        return None, model.rows
     if policy is None and model.rows.n_pairs > model.n_states:
         raise ModelError(
             "An MDP moves only under a policy. Give policy=, such as solve(model).policy, {state: action} or 'uniform'."
@@ -46,7 +45,8 @@ def first_states(model: Model, start: Any, keys: Array) -> tuple[Ints, Ints]:
     """Where each episode begins, and where any might."""
     position = None if start is None else model.states.find(start)
     if position is not None:
-        return np.full(len(keys), position), np.array([position])
+        origin = np.array([position])
+        return origin.repeat(len(keys)), origin
     weights = model.start_weights(start)
     return Outcomes.of_weights(weights).draw(0, bits(keys, 0))[1], np.flatnonzero(weights)
 
@@ -150,45 +150,38 @@ def _side_by_side(
 
 def record(outcomes: Outcomes, keys: Array, first: Ints, bounds: Ints, with_entries: bool) -> tuple[Ints, Ints | None]:
     """The states of walks laid end to end within `bounds`, and the entry by which each but a last one was left."""
-    total, table = int(bounds[-1]), outcomes.table
-    path = np.empty(total, dtype=np.int32)
+    total, table, places = int(bounds[-1]), outcomes.table, bounds[:-1]
+    path = np.empty(total, dtype=np.uint32)
     sides = np.zeros(total if with_entries else 0, dtype=outcomes.entries.dtype)
-    path[bounds[:-1]] = first
-    loop, written = readiness.runner(drawing.record_walks, total), (unsigned(path), unsigned(sides))
-    walks = whole = _Legs(keys, first, bounds[:-1].copy(), bounds[1:] - bounds[:-1] - 1)
-    shares = max(total // _PIECE, thread_count()) if total > _WORTH_A_THREAD else 1
-    if not readiness.allowance():
-        walks = whole.split(max(total // (shares * drawing.LANES), 2 * len(table.starts)))
-    cuts = np.searchsorted(walks.places, [total * share // shares for share in range(shares + 1)]).tolist()
-    parts = [[each[low:high] for each in walks] for low, high in itertools.pairwise(cuts) if low < high]
-    in_parallel(lambda part: loop(table, *part, *written), parts)
-    if walks is not whole:
-        mend = drawing.mend_walks.compiled
-        for _ in range(_SHARED_MENDS if len(table.starts) > _SLOW_TO_MEET else 0):
-            in_parallel(lambda part: mend(table, *part, *written, drawing.LANES), parts)
-        mend(table, *walks, *written, 1)
-    return path, outcomes.entries[sides] if with_entries else None
+    path[places] = first
+    walks = np.empty((4, len(keys)), dtype=np.uint64)
+    walks[KEY], walks[STATE], walks[PLACE], walks[LENGTH] = keys, first, places, bounds[1:] - places - 1
+    loop = readiness.runner(drawing.record_walks, total)
+    if readiness.allowance():  # interpreted lanes gain nothing
+        loop(table, walks, total, path, sides)
+    elif total <= _WORTH_A_THREAD:
+        loop(table, walks, _leg_length(table, total // drawing.LANES), path, sides)
+    else:
+        _record_in_parallel(table, walks, path, sides)
+    return path.view(np.int32), outcomes.entries[sides] if with_entries else None
 
 
-class _Legs(NamedTuple):
-    """Walks, or consecutive parts of them, as `record_walks` takes them."""
+def _leg_length(table: drawing.Alias, wanted: int) -> int:
+    """Among many states, legs take long to meet."""
+    return -(-max(wanted, 2 * len(table.starts)) // _PERIODS) * _PERIODS
 
-    keys: Array
-    first: Ints
-    places: Ints
-    lengths: Ints
 
-    def split(self, length: int) -> _Legs:
-        """Cut long walks into legs of about `length`, which can be walked side by side.
-
-        Each leg guesses that it begins where its walk did. Two walks that use the same random bits soon meet and then
-        stay together, so a wrong guess costs only the steps until they do, and the mended path is the uncut one.
-        """
-        length = -(-length // _PERIODS) * _PERIODS
-        if self.lengths.max() < 2 * length:
-            return self
-        counts = np.maximum(-(-self.lengths // length), 1)
-        walk = np.repeat(np.arange(len(counts)), counts)
-        done = (np.arange(len(walk)) - (np.cumsum(counts) - counts)[walk]) * length
-        lengths = np.minimum(self.lengths[walk] - done, length)
-        return _Legs(drawing.skipped(self.keys[walk], done), self.first[walk], self.places[walk] + done, lengths)
+def _record_in_parallel(table: drawing.Alias, walks: Array, path: Ints, sides: Ints) -> None:
+    shares = max(len(path) // _PIECE, thread_count())
+    longest = _leg_length(table, len(path) // (shares * drawing.LANES))
+    piece = longest * min(drawing.LANES, len(path) // (shares * longest) + 1)
+    legs = walks
+    if walks[LENGTH].max() > piece:
+        legs = np.empty((4, np.maximum(-(-walks[LENGTH].astype(np.int64) // piece), 1).sum()), dtype=np.uint64)
+        with np.errstate(over="ignore"):
+            drawing.cut_legs(walks, piece, legs)
+    cuts = np.searchsorted(legs[PLACE], np.arange(shares + 1, dtype=np.uint64) * len(path) // shares)
+    parts = [legs[:, low:high].copy() for low, high in itertools.pairwise(cuts) if low < high]
+    in_parallel(lambda part: drawing.record_walks.compiled(table, part, longest, path, sides), parts)
+    if legs is not walks:
+        drawing.join_legs.compiled(table, legs, path, sides)
