@@ -13,6 +13,7 @@ import numpy as np
 
 from sojourn.analysis.chains import as_chain, check_fits, discount, is_list
 from sojourn.analysis.occupancy import occupancy_matrix, occupancy_row
+from sojourn.backends.choice import check_device, gpu_if_faster
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
 from sojourn.models.finite import Model
@@ -62,14 +63,17 @@ def sweep(model: Any, gamma: Any, tol: float | None = None, device: str = "auto"
     0.0    3  0
     0.5    4  2
     """
+    check_device(device)
     model = require_model(model) if policy is None else induce(model, policy)
     discounts = _discounts(gamma)
     check_fits("The sweep", len(discounts), model.n_states, "Give fewer discounts, or solve for one at a time.")
     solved: dict[float, Solution] = {}
+    shared = gpu_if_faster(model.rows, device, solves=len(discounts))  # one upload serves them all
     for factor in sorted(discounts):
         guess = _extrapolated(list(islice(reversed(solved.items()), 2)), factor)
         try:
-            solved[factor] = solve_from(model.replace(gamma=discounts[factor]), guess, tol, device=device)
+            discounted = model.replace(gamma=discounts[factor])
+            solved[factor] = solve_from(discounted, guess, tol, device=shared if factor < 1 else device)
         except AccuracyError as error:
             raise AccuracyError(f"At gamma {factor!r}: {error}", error.error_bound) from None
     return Sweep(model, list(discounts), [solved[factor] for factor in discounts])

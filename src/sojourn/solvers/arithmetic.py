@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sojourn.backends.choice import open_backend
+from sojourn.backends.choice import gpu_if_faster, open_backend
 from sojourn.backends.protocol import Backend
 from sojourn.errors import AccuracyError
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask
@@ -78,11 +78,15 @@ class Floating:
     hasty: bool = False  # whether a search for total reward may raise `Wandering`
 
     def discounted(self, rows: Rows, gamma: Number, target: Target) -> Answer:
-        return self._run(rows, open_backend(rows, float(gamma), self.device), discounted.converge, target, self.guess)
+        return self._run(rows, self._open(rows, float(gamma)), discounted.converge, target, self.guess)
 
     def absorbing(self, rows: Rows, target: Target) -> Answer:
-        backend = open_backend(rows, 1.0, self.device)
+        backend = self._open(rows, 1.0)
         return self._run(rows, backend, Absorbing(rows, backend, self.hasty).converge, target)
+
+    def _open(self, rows: Rows, gamma: float) -> Backend:
+        serial = self.method in ("direct", "gauss_seidel", "linear_program")  # a card would leave these to the host
+        return open_backend(rows, gamma, self.device if serial else gpu_if_faster(rows, self.device))
 
     def _run(
         self, rows: Rows, backend: Backend, converge: Converge, target: Target, guess: Floats | None = None

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from sojourn.backends.choice import open_backend
+from sojourn.backends.choice import gpu_if_faster, open_backend
 from sojourn.backends.protocol import Backend, Vector
 from sojourn.kernels.arrays import Ints
 from sojourn.models.rows import Rows
@@ -27,7 +27,7 @@ _SMALL_STATES = 2000  # up to here, a wasted round costs less than the general s
 
 def plain_gain(rows: Rows, device: str) -> Answer | None:
     """The maximised gain with a bound that the caller judges; None once it is clear that this is not such a model."""
-    device = device_for(rows, _TYPICAL_SWEEPS, device)
+    device = device_for(rows, _TYPICAL_SWEEPS, gpu_if_faster(rows, device))
     leaky = open_backend(rows, 1 - _LEAK, device)
     found = _policy_iteration(leaky, _ROUNDS if rows.n_states <= _SMALL_STATES else _PATIENCE)
     if found is None:

@@ -1,0 +1,1 @@
+"""One NVIDIA card, through CuPy. Only `card.open_card` imports it."""

@@ -1,0 +1,109 @@
+"""Sparse rows on the card, and how threads share them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sojourn.backends.gpu.card import PIECE, STATE, THREADS
+from sojourn.backends.gpu.launcher import FLOAT, Launcher
+from sojourn.backends.protocol import Vector
+from sojourn.kernels.arrays import owners, starts_of
+from sojourn.models.rows import Rows
+
+_PER_LANE = 4  # entries of a mean row, which a lane loads in one go
+_WARP_BITS = 5
+_BLOCK_BITS = THREADS.bit_length() - 1
+_ROUNDS_IN_A_BLOCK = 3  # rows that each group of lanes must have, for barriers between warps to pay
+
+
+def _bits_for(count: float) -> int:
+    """Of the least power of two that is at least about `count`."""
+    return math.ceil(math.log2(max(0.95 * count, 1.0)))
+
+
+def lane_bits_for(rows: Rows) -> int:
+    """1 to 32 lanes per row."""
+    return min(_bits_for(rows.n_entries / rows.n_pairs / _PER_LANE), _WARP_BITS)
+
+
+def team_bits_for(choices: float, lane_bits: int) -> int:
+    """Threads per state: lanes for all of its rows at once up to a warp, and up to a block if they are very many."""
+    wanted = _bits_for(choices) + lane_bits
+    if wanted <= _WARP_BITS:
+        return wanted
+    return min(max(int(math.log2(max(choices / _ROUNDS_IN_A_BLOCK, 1.0))) + lane_bits, _WARP_BITS), _BLOCK_BITS)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Rows over `n` states. Where `policy` is given, state s has row `policy[s]` alone."""
+
+    launcher: Launcher
+    n: int
+    lane_bits: int
+    indptr: Vector
+    indices: Vector
+    p: Vector
+    pieces: Vector = None  # those within the rows that are far longer than the rest, if any is
+    owners: Vector = None  # the state of each piece
+    policy: Vector = None
+
+    @classmethod
+    def of(cls, launcher: Launcher, rows: Rows) -> Self:
+        card, lane_bits = launcher.card, lane_bits_for(rows)
+        arrays = (rows.indptr, launcher.index), (rows.indices, STATE), (rows.p, FLOAT)
+        matrix = cls(launcher, rows.n_states, lane_bits, *(card.resident(*each) for each in arrays))
+        limit = 2 * PIECE << lane_bits  # as in `row_sum`
+        if rows.longest <= limit:
+            return matrix
+        long = np.flatnonzero(np.diff(rows.indptr) > limit)
+        first, last = (rows.indptr[long].astype(np.int64) + PIECE - 1) // PIECE, rows.indptr[long + 1] // PIECE
+        starts = starts_of(last - first)
+        row = owners(starts)
+        pieces = (first - starts[:-1])[row] + np.arange(len(row))
+        states = np.searchsorted(rows.offsets, long.astype(rows.offsets.dtype), "right") - 1
+        return replace(matrix, pieces=card.upload(pieces, launcher.index), owners=card.upload(states[row], STATE))
+
+    def run(self, name: str, bits: int, x: Vector, *arguments: object, without_loops: bool = False) -> None:
+        """Launch `step` or `greedy`, which is to multiply the rows by x."""
+        launcher, sums = self.launcher, None
+        if self.pieces is not None and x is not None:
+            name, sums = f"{name}_ragged", launcher.empty(len(self.p) // PIECE)
+            skipped = self.owners if without_loops else None
+            launcher.run(
+                "sum_pieces", len(self.pieces), _WARP_BITS, self.pieces, skipped, self.indices, self.p, x, sums
+            )
+        launcher.run(name, self.n, bits, self.lane_bits, self.indptr, self.indices, self.p, sums, *arguments)
+
+    def step(
+        self, gamma: float, x: Vector, out: Vector, *, rhs: Vector = None, diagonal: Vector = None, report: bool = False
+    ) -> Vector:
+        """out = rhs + gamma P x. With a `diagonal`, P loses its loops and its rows are divided by that.
+
+        With `report`, the launcher's tally has the extremes of out - x.
+        """
+        arguments = self.policy, diagonal, gamma, rhs, x, out, self.launcher.report if report else None
+        self.run("step", self.lane_bits, x, *arguments, without_loops=diagonal is not None)
+        return out
+
+    def under(self, policy: Vector) -> Self:
+        """The chain of a policy, where its rows lie."""
+        return self if len(self.indptr) == self.n + 1 else replace(self, policy=policy)
+
+    def packed(self) -> Self:
+        """The same chain with its rows side by side, so that many steps read nothing else."""
+        if self.policy is None or self.pieces is not None:
+            return self
+        launcher, cupy = self.launcher, self.launcher.cupy
+        lengths = cupy.empty(self.n + 1, launcher.index)
+        launcher.run("measure", self.n, 0, self.indptr, self.policy, lengths)
+        indptr = cupy.cumsum(lengths, dtype=launcher.index)
+        size = int(indptr[self.n])
+        indices, p = cupy.empty(size, STATE), launcher.empty(size)
+        source = self.lane_bits, self.indptr, self.indices, self.p, self.policy
+        launcher.run("pack", self.n, self.lane_bits, *source, indptr, indices, p)
+        return replace(self, indptr=indptr, indices=indices, p=p, policy=None)
