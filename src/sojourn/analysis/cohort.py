@@ -60,9 +60,17 @@ class Cohort(Shown):
 
 
 def cohort(
-    model: Any, start: Any = None, steps: int | None = None, rewards: Mapping[Any, Any] | None = None,
-    gamma: Any = None, correction: Any = None, *, discount_rate: Any = None, policy: Any = None, device: str = "auto",
-) -> Cohort:  # fmt: skip
+    model: Any,
+    start: Any = None,
+    steps: int | None = None,
+    rewards: Mapping[Any, Any] | None = None,
+    gamma: Any = None,
+    correction: Any = None,
+    *,
+    discount_rate: Any = None,
+    policy: Any = None,
+    device: str = "auto",
+) -> Cohort:
     """The trace x_(t+1) = x_t P_t of a population, and the totals sum_t w_t gamma^t x_t r_t of its rewards.
 
     `model` is one model, a list with one per step, or a function of the step. `start` is a state, or head counts,

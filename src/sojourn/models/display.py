@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -68,7 +69,15 @@ def _row(tag: str, cells: list[str]) -> str:
 
 
 class Shown:
-    """Gives a class the HTML form of its `repr`, so that the two never differ."""
+    """A result. Its HTML form is that of its `repr`, so the two never differ, and a public attribute is set once."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and (name in self.__dict__ or isinstance(getattr(type(self), name, None), cached_property)):
+            self.__delattr__(name)
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"A result never changes, so {name} cannot. Keep your own value in a variable.")
 
     def _repr_html_(self) -> str:
         return notebook_html(repr(self))

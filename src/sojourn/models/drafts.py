@@ -10,8 +10,9 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Ints, segment_sums, starts_of
+from sojourn.models.cupy_input import on_host
 from sojourn.models.labels import Labels, labels_for, plain
-from sojourn.models.layout import Layout
+from sojourn.models.layout import Layout, segment_of
 from sojourn.models.matrices import (
     Matrix,
     by_label,
@@ -32,21 +33,28 @@ def optional_labels(labels: Any, noun: str = "state") -> Labels | None:
     return None if labels is None else Labels(labels, noun)
 
 
-def _unpaid(matrix: Matrix, layout: Layout) -> Draft:
+def _unpaid(matrix: Matrix, layout: Layout, as_matrix: bool) -> Draft:
     r = np.zeros(len(matrix.indptr) - 1)
     block = None if len(layout.offsets) - 1 == len(layout.states) else len(layout.states)
     rows = Rows(
-        layout.offsets, matrix.indptr, matrix.indices, matrix.data, r, matrix.data,
-        ordered=True, first_state=layout.first_state, all_states=block,
-    )  # fmt: skip
-    return Draft(rows, replace(layout, offsets=rows.offsets))
+        layout.offsets,
+        matrix.indptr,
+        matrix.indices,
+        matrix.data,
+        r,
+        matrix.data,
+        ordered=True,
+        first_state=layout.first_state,
+        all_states=block,
+    )
+    return Draft(rows, replace(layout, offsets=rows.offsets), as_matrix)
 
 
 def from_square(P: Any, states: Any) -> Draft:
     """P[s, s'], without rewards."""
     matrix, states = read_square(P, "P", optional_labels(states))
     n = matrix.shape[0]
-    return _unpaid(matrix, Layout(labels_for(states, n, "state"), np.arange(n + 1)))
+    return _unpaid(matrix, Layout(labels_for(states, n, "state"), np.arange(n + 1)), as_matrix=True)
 
 
 def from_cube(P: Any, states: Any, actions: Any) -> Draft:
@@ -64,7 +72,7 @@ def from_cube(P: Any, states: Any, actions: Any) -> Draft:
         raise ModelError(f"P has shape {shape}, but must be (states, actions, states). {advice}")
     n, width, _ = shape
     layout = Layout(labels_for(states, n, "state"), np.arange(n + 1) * width, labels_for(actions, width, "action"))
-    return _unpaid(matrix, layout)
+    return _unpaid(matrix, layout, as_matrix=True)
 
 
 def from_action_matrices(Ps: Any, r: Any, states: Any, actions: Any) -> Draft:
@@ -115,7 +123,8 @@ def from_pairs(P: Any, offsets: Any, states: Any, actions: Any, first_state: int
         actions, codes = _distinct(actions)
     else:
         actions = labels_for(actions, widest, "action")
-    draft = _unpaid(matrix, Layout(labels_for(states, n, "state"), offsets, actions, codes, first_state or 0))
+    layout = Layout(labels_for(states, n, "state"), offsets, actions, codes, first_state or 0)
+    draft = _unpaid(matrix, layout, as_matrix=first_state is None)
     if codes is not None:
         keys = draft.rows.pair_states().astype(np.int64) * len(actions) + codes
         order = np.argsort(keys, kind="stable")
@@ -135,7 +144,7 @@ def _distinct(labels: Any) -> tuple[Labels, Ints]:
 
 
 def _read_offsets(given: Any, pairs: int) -> tuple[Ints, int]:
-    offsets = np.asarray(given)
+    offsets = np.asarray(on_host(given))
     if offsets.dtype.kind not in "iu":
         numbers = as_floats(as_numbers(given, "offsets"))
         if not ((numbers == np.floor(numbers)) & (abs(numbers) <= pairs)).all():
@@ -200,21 +209,21 @@ def _dense(r: Any) -> Array:
 
 
 def _paying(draft: Draft, r: Array) -> Draft:
-    return Draft(draft.rows.with_rewards(r), draft.layout)
+    return replace(draft, rows=draft.rows.with_rewards(r))
 
 
 def _paying_on_moves(draft: Draft, matrix: Matrix) -> Draft:
     rows = draft.rows
     values = as_floats(matrix.data)
     for entry in np.flatnonzero(np.isnan(values))[:1]:
-        place = draft.layout.place(int(np.searchsorted(matrix.indptr, entry, "right")) - 1)
+        place = draft.layout.place(segment_of(matrix.indptr, entry))
         successor = draft.layout.states[int(matrix.indices[entry])]
         raise ModelError(f"The reward from {place} to {successor!r} is NaN. Give a finite number; 0 if there is none.")
     # An action with no transitions can only be marked unavailable on a move that it does not make.
     marked = segment_sums(np.where(np.isinf(values), np.sign(values), 0.0), matrix.indptr)
     r = np.where((marked != 0) & (rows.indptr[1:] == rows.indptr[:-1]), np.copysign(np.inf, marked), 0.0)
     rewards = matrix.at(Matrix(matrix.shape, rows.indptr, rows.indices, rows.given))
-    return Draft(replace(rows, r=r, rewards=rewards), draft.layout)
+    return replace(draft, rows=replace(rows, r=r, rewards=rewards))
 
 
 def aligned_table(frame: Any, layout: Layout) -> Array:
@@ -259,7 +268,7 @@ def _from_keys(table: Mapping[Any, Any], draft: Draft) -> Draft:
     rows, entries = _paying_on_moves(draft, matrix).rows, Matrix(matrix.shape, rows.indptr, rows.indices, rows.given)
     named = replace(matrix, data=np.ones(len(data))).at(entries) > 0
     rewards = np.where(named, rows.entry_rewards(), np.repeat(as_numbers(paid, "r"), np.diff(rows.indptr)))
-    return Draft(replace(rows, rewards=rewards), layout)
+    return replace(draft, rows=replace(rows, rewards=rewards))
 
 
 def _leaves(table: Mapping[Any, Any], states: Labels) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -86,9 +86,19 @@ class InfiniteModel(Shown):
 
 
 def from_functions(
-    kind: type[Model], start: Any, actions: Any, step: Any, gamma: Any, max_states: Any, reward_range: Any, *,
-    terminal: Any = None, states: Any = None, sense: str = "max", **options: Any,
-) -> Any:  # fmt: skip
+    kind: type[Model],
+    start: Any,
+    actions: Any,
+    step: Any,
+    gamma: Any,
+    max_states: Any,
+    reward_range: Any,
+    *,
+    terminal: Any = None,
+    states: Any = None,
+    sense: str = "max",
+    **options: Any,
+) -> Any:
     """The work of `from_function`. `actions` is ignored unless `kind` is an MDP."""
     if not callable(step):
         raise ModelError(f"step is {step!r:.60}. Give a function that yields (next state, probability, reward).")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import itertools
 import numbers
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import operator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -49,7 +51,7 @@ class Labels(Sequence[Any]):
         else:
             simple = isinstance(labels, np.ndarray) and labels.dtype.kind not in "MmO"
             self._items = tuple(np.asarray(labels).tolist() if simple else map(plain, labels))
-            self._positions = self._index_items()
+            self._index()
 
     @classmethod
     def distinct(cls, labels: Iterable[Hashable], noun: str = "state") -> Labels:
@@ -58,7 +60,9 @@ class Labels(Sequence[Any]):
         made._items = tuple(labels)
         return made
 
-    def _index_items(self) -> dict[Any, int]:
+    def _index(self) -> dict[Any, int]:
+        if self._positions is not None:
+            return self._positions
         try:
             positions = dict(zip(self._items, itertools.count()))
         except TypeError as error:
@@ -69,6 +73,7 @@ class Labels(Sequence[Any]):
                 f"The {self.noun} label {label!r} is repeated, at positions {first} and {positions[label]}. "
                 f"Give each {self.noun} its own label."
             )
+        self._positions = positions
         return positions
 
     @property
@@ -81,9 +86,7 @@ class Labels(Sequence[Any]):
         try:
             if not isinstance(self._items, range):
                 hash(label)  # a mask or a list is no label, and needs no index
-                if self._positions is None:
-                    self._positions = self._index_items()
-                return self._positions.get(label)
+                return self._index().get(label)
             whole = int(label) if isinstance(label, int | float | np.number | np.bool_) else None
             return self._items.index(whole) if whole is not None and whole == label else None
         except (TypeError, ValueError, OverflowError):
@@ -96,6 +99,8 @@ class Labels(Sequence[Any]):
         return position
 
     def _hint(self, label: Any) -> str:
+        if isinstance(label, slice | list | np.ndarray):
+            return f"Give one {self.noun}'s label. To read a result by position, use np.asarray(result)[...]."
         texts = {str(known).casefold(): known for known in self._items[:5000]}
         for close in difflib.get_close_matches(str(label).casefold(), texts, n=1, cutoff=0.75):
             if isinstance(label, str) or isinstance(texts[close], str):
@@ -108,7 +113,20 @@ class Labels(Sequence[Any]):
             for stranger in labels[(labels < 0) | (labels >= len(self))][:1]:
                 self.index(stranger)
             return labels.astype(np.int64)
+        labels = labels if isinstance(labels, Collection) else list(labels)
+        if not isinstance(self._items, range):
+            with contextlib.suppress(KeyError, TypeError):  # `index` names the stranger
+                return np.fromiter(map(self._index().__getitem__, labels), dtype=np.int64)
+        elif set(map(type, labels)) == {int} and self.default and 0 <= min(labels) <= max(labels) < len(self):
+            return np.fromiter(labels, dtype=np.int64)
         return np.fromiter(map(self.index, labels), dtype=np.int64)
+
+    def spelled(self, cells: Sequence[Any]) -> Sequence[Any]:
+        """The labels that a frame's cells stand for: `to_polars` writes a tuple, or a mix of types, as text."""
+        if not len(cells) or set(map(type, cells)) != {str} or set(map(type, self)) == {str}:
+            return cells
+        printed = {str(label): label for label in self}
+        return [cell if cell in self else printed.get(cell, cell) for cell in cells]
 
     def select(self, chosen: Any, sets: Mapping[str, Ints] | None = None) -> Ints:
         """The sorted positions of one label, a named set, several of either, a Boolean mask, or a test of the label."""
@@ -136,7 +154,8 @@ class Labels(Sequence[Any]):
                 raise ModelError(f"A mask of {len(items)} flags cannot select from {len(self)} {self.noun}s.")
             return np.flatnonzero(items)
         if sets and not isinstance(items, np.ndarray):
-            return np.unique(np.concatenate([self.select(None), *(self.select(item, sets) for item in items)]))
+            groups = [self.select(item, sets) for item in items if item not in self]
+            return np.unique(np.concatenate([self.positions(filter(self.__contains__, items)), *groups]))
         return np.unique(self.positions(items))
 
     def _flagged(self, flags: Mapping[Any, Any]) -> Array:
@@ -152,7 +171,7 @@ class Labels(Sequence[Any]):
 
     def take(self, positions: Ints) -> list[Any]:
         """The labels at `positions`."""
-        return positions.tolist() if self.default else [self._items[at] for at in positions.tolist()]
+        return positions.tolist() if self.default else list(map(self._items.__getitem__, positions.tolist()))
 
     def __len__(self) -> int:
         return len(self._items)
@@ -172,8 +191,8 @@ class Labels(Sequence[Any]):
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Labels) and type(self._items) is type(other._items):
-            return self._items == other._items
-        return isinstance(other, Sequence) and len(self) == len(other) and list(self) == list(other)
+            return self._items is other._items or self._items == other._items
+        return isinstance(other, Sequence) and len(self) == len(other) and all(map(operator.eq, self, other))
 
     def __hash__(self) -> int:
         return hash(tuple(self._items))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,11 @@ import numpy as np
 from sojourn.errors import LabelError
 from sojourn.kernels.arrays import Ints, owners
 from sojourn.models.labels import Labels, listing
+
+
+def segment_of(starts: Ints, position: Any) -> int:
+    """The segment that holds one position. NumPy's search would first convert all of `starts` to its type."""
+    return bisect.bisect_right(starts, position) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +45,13 @@ class Layout:
 
     def action_labels(self, pairs: Ints) -> list[Any]:
         """The action of each pair; None where there is none."""
-        codes = self.action_codes(pairs).tolist()
-        return [None if self.actions is None or code < 0 else self.actions[code] for code in codes]
+        if self.actions is None:
+            return [None] * len(pairs)
+        codes = self.action_codes(pairs)
+        labels = self.actions.take(np.maximum(codes, 0)) if self.actions else [None] * len(pairs)
+        for at in np.flatnonzero(codes < 0).tolist():
+            labels[at] = None
+        return labels
 
     def actions_in(self, state: Any) -> list[Any]:
         """The actions available in a state; none in a terminal one."""
@@ -57,6 +68,6 @@ class Layout:
 
     def place(self, pair: int) -> str:
         """A pair, as a message names it."""
-        state = self.states[self.first_state + int(np.searchsorted(self.offsets, pair, "right")) - 1]
+        state = self.states[self.first_state + segment_of(self.offsets, pair)]
         [action] = self.action_labels(np.array([pair]))
         return f"state {state!r}" if action is None else f"state {state!r} under action {action!r}"

@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Floats
+from sojourn.models.cupy_input import on_host
 
 Number = float | Fraction
 
@@ -19,6 +20,8 @@ _RATIO = re.compile(r"\s*[+-]?\d{1,300}\s*/\s*0*[1-9]\d{0,300}\s*")
 
 def as_number(value: Any, name: str) -> Number:
     """A float, or a `Fraction` where the value was given as one."""
+    if type(value) is float:
+        return value
     if isinstance(value, str) and _RATIO.fullmatch(value):
         return Fraction("".join(value.split()))
     try:
@@ -45,6 +48,7 @@ def read_count(value: Any, name: str, least: int = 0, most: int = 2**62) -> int:
 
 def as_numbers(values: Any, name: str) -> Array:
     """A new float64 array, or an object array if any value is a `Fraction`."""
+    values = on_host(values)
     try:
         array = np.asarray(values)
     except ValueError:

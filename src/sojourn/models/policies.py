@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Ints, frozen, owners, segment_sums, starts_of
-from sojourn.models.display import notebook_html, text_table
+from sojourn.models.display import Shown, notebook_html, text_table
 from sojourn.models.drafts import aligned_table
 from sojourn.models.finite import MDP, MRP, Model
 from sojourn.models.labels import Labels, listing
@@ -23,8 +23,13 @@ from sojourn.models.rows import LEAST_FLOAT, Rows
 from sojourn.models.validation import ROW_SUM_TOLERANCE, Draft
 
 
-class Policy(Mapping[Any, Any]):
-    """A mapping from each state that is not terminal to its action. Looking up a terminal state gives None."""
+class Policy(Mapping[Any, Any], Shown):
+    """A mapping from each state that is not terminal to its action. Looking up a terminal state gives None.
+
+    >>> policy = sj.solve(sj.examples.student_mdp()).policy
+    >>> policy["Facebook"], policy.to_list()
+    ('quit', ['quit', 'study', 'study', 'study', None])
+    """
 
     def __init__(self, layout: Layout, pairs: Ints) -> None:
         self.layout = layout
@@ -40,13 +45,16 @@ class Policy(Mapping[Any, Any]):
         return self.layout.action_labels(self.pairs)
 
     def to_dict(self) -> dict[Any, Any]:
+        """The same mapping as a plain dict."""
         live = np.flatnonzero(self.indices >= 0)
         return dict(zip(self.layout.states.take(live), self.layout.action_labels(self.pairs[live]), strict=True))
 
     def to_pandas(self) -> Any:
+        """A Series of actions, indexed by state."""
         return import_pandas().Series(self.to_list(), pandas_index(self.layout.states), dtype=object, name="action")
 
     def to_polars(self) -> Any:
+        """A frame of states and actions. States that are tuples also get a column for each entry."""
         return polars_frame({"state": self.layout.states, "action": self.to_list()})
 
     def __getitem__(self, state: Any) -> Any:
@@ -115,10 +123,16 @@ class Choices:
         p = taken.p * np.repeat(shares, np.diff(taken.indptr))
         p = p if rows.rational else np.maximum(p, LEAST_FLOAT)
         mixed = replace(
-            taken, offsets=np.arange(rows.n_states + 1), indptr=taken.indptr[self.offsets], p=p, given=p,
-            r=segment_sums(shares * taken.r, self.offsets), rewards=taken.entry_rewards(), ordered=False,
+            taken,
+            offsets=np.arange(rows.n_states + 1),
+            indptr=taken.indptr[self.offsets],
+            p=p,
+            given=p,
+            r=segment_sums(shares * taken.r, self.offsets),
+            rewards=taken.entry_rewards(),
+            ordered=False,
             wobble=0.0 if rows.rational else taken.roundoff,
-        )  # fmt: skip
+        )
         return mixed if rows.rational else mixed.scaled()
 
 
@@ -153,13 +167,18 @@ def read_policy(model: Model, policy: Any) -> Choices:
 
 
 def _from_frame(policy: Any, model: MDP) -> Any:
-    """A table with an `action` column, as a solution gives; or one of probabilities by state and action."""
+    """A table with an `action` column and perhaps a `probability`; or with a column of probabilities per action."""
     if not isinstance(policy, LabelledMatrix) and "action" not in model.actions:
         frame = eager_frame(policy)
         if "action" in frame.columns:
             if "state" not in frame.columns:
                 return frame.to_native()["action"]
-            return dict(zip(Labels(frame["state"].to_list()), frame["action"].to_list(), strict=True))
+            states = model.states.spelled(frame["state"].to_list())
+            actions = model.actions.spelled(frame["action"].to_list())
+            if "probability" not in frame.columns:
+                return dict(zip(Labels(states), actions, strict=True))
+            pairs = Labels(zip(states, actions, strict=True), "pair")
+            return _gathered(dict(zip(pairs, frame["probability"].to_list(), strict=True)))
     return aligned_table(policy, model.layout)
 
 
@@ -167,6 +186,10 @@ def _by_state(policy: Mapping[Any, Any], model: MDP) -> dict[Any, Any]:
     """Probabilities keyed by (state, action) are gathered by state."""
     if not all(isinstance(key, tuple) and len(key) == 2 and key not in model.states for key in policy):
         return dict(policy)
+    return _gathered(policy)
+
+
+def _gathered(policy: Mapping[Any, Any]) -> dict[Any, Any]:
     table: dict[Any, Any] = {}
     for (state, action), weight in policy.items():
         table.setdefault(state, {})[action] = weight
@@ -188,13 +211,13 @@ def _look_up(table: dict[Any, Any], model: MDP, live: Ints) -> list[Any]:
 
 def _from_array(model: MDP, live: Ints, policy: Any) -> Choices:
     n, width = model.n_states, len(model.actions)
-    if len(policy) != n:
+    if not model.n_listed <= len(policy) <= n:
         raise ModelError(f"The policy has {len(policy)} entries for {n} states. Give one per state, in order.")
     array: Array = np.asarray(policy if hasattr(policy, "__array__") else None)
     if array.dtype.kind in "iuf":
         if array.ndim == 1:
             return _from_codes(model, live, _action_codes(model, array[live]), np.ones(len(live)))
-        if array.shape != (n, width):
+        if array.shape[1:] != (width,):
             raise ModelError(
                 f"The policy has shape {array.shape}. Give ({n},) actions or ({n}, {width}) probabilities."
             )
@@ -216,6 +239,9 @@ def _action_codes(model: MDP, actions: Array) -> Ints:
 
 def _from_entries(model: MDP, live: Ints, entries: list[Any]) -> Choices:
     """Each entry is an action, a mapping of actions to probabilities, or a vector of probabilities."""
+    found = list(map(model.actions.find, entries))
+    if None not in found:
+        return _from_codes(model, live, np.array(found, dtype=int), np.ones(len(live)))
     states, codes, weights = [], [], []
     for position, entry in zip(live.tolist(), entries, strict=True):
         if is_keyed(entry):
@@ -263,7 +289,8 @@ def induce(mdp: Model, policy: Any) -> MRP:
 
     `policy` is `{state: action}`, `{state: {action: p}}`, an (S,) array of actions, an (S, A) array of
     probabilities, a function of the state that returns an action or probabilities, or "uniform". A mapping may leave
-    out terminal states and those with one action.
+    out terminal states and those with one action, and an array the terminal states that come last. A solution or its
+    table serves too. The result is an `MRP` over the same states, with the MDP's gamma and other settings.
 
     >>> mdp = MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], r=[[2, 0], [1, 1]], gamma=0.9)
     >>> induce(mdp, "uniform").P.toarray()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from sojourn.models.optional import import_optional
 
 DENSE_LIMIT = 250_000_000  # cells in a dense result: 2 GB
 _SHOWN = 20
+_MOST_PARTS = 16  # of a tuple that get columns; a longer one is a board or a history, not a few quantities
 _ARRAY_READS = {
     "T", "all", "any", "argmax", "argmin", "astype", "copy", "cumsum", "dot", "dtype", "max", "mean", "min", "ndim",
     "ravel", "round", "size", "sum", "tolist",
@@ -58,25 +61,66 @@ def shown_positions(count: int, most: int = _SHOWN) -> list[int]:
     return list(range(count)) if count <= most else [*range(most // 2), *range(count - most // 2, count)]
 
 
-def polars_frame(columns: Mapping[str, Any]) -> Any:
-    """A Polars frame. Labels of mixed or compound types become text, and fractions become floats."""
+def polars_frame(columns: Mapping[str, Any], parts: bool = True) -> Any:
+    """A Polars frame. Labels of mixed or compound types become text, and fractions become floats.
+
+    With `parts`, states that are tuples also get a column for each of their entries.
+    """
     import polars as pl
 
-    def series(name: str, values: Any) -> Any:
-        values = np.asarray(values) if isinstance(values, Labels) else values
-        if isinstance(values, np.ndarray) and values.dtype != object:
-            return pl.Series(name, values)
-        kinds = set(map(type, values)) - {type(None)}
-        if kinds & {Fraction} and kinds <= {Fraction, float, int}:
-            return pl.Series(name, [None if value is None else float(value) for value in values])
-        simple = len(kinds) == 1 and kinds <= {str, int, float, bool}
-        return pl.Series(name, [value if simple or value is None else str(value) for value in values])
+    series = []
+    for name, values in columns.items():
+        series.append(_series(name, values))
+        if parts and name == "state" and isinstance(values, Labels):
+            series += [_series(part, cells) for part, cells in _parts(values, columns).items()]
+    return pl.DataFrame(series)
 
-    return pl.DataFrame([series(name, values) for name, values in columns.items()])
+
+def _series(name: str, values: Any) -> Any:
+    import polars as pl
+
+    if isinstance(values, Labels) and values.default:
+        values = np.asarray(values)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return pl.Series(name, values)
+    cells = list(values)
+    kinds = set(map(type, cells)) - {type(None)}
+    if Fraction in kinds and kinds <= {Fraction, float, int}:
+        return pl.Series(name, [None if cell is None else float(cell) for cell in cells])
+    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+        with contextlib.suppress(TypeError, OverflowError):  # whole numbers too long for any column
+            return pl.Series(name, cells)
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells])
+
+
+def _parts(states: Labels, taken: Collection[str]) -> dict[str, list[Any]]:
+    """The entries of tuples, under their field names or as state_0, state_1, ... Other states have none."""
+    sample = next((state for state in states[:2] if isinstance(state, tuple)), ())
+    if not 0 < len(sample) <= _MOST_PARTS:
+        return {}
+    blank = (None,) * len(sample)
+    tuples = [state if isinstance(state, tuple) else blank for state in states]
+    if set(map(len, tuples)) != {len(sample)}:
+        return {}
+    fields = getattr(sample, "_fields", ())
+    if not fields or not set(fields).isdisjoint(taken):
+        fields = [f"state_{field}" for field in fields or range(len(sample))]
+    columns = {field: list(map(itemgetter(at), tuples)) for at, field in enumerate(fields) if field not in taken}
+    return {field: _alike(cells) for field, cells in columns.items()}
+
+
+def _alike(cells: list[Any]) -> list[Any]:
+    """Whole numbers beside floats as floats, and NumPy's numbers as Python's, so that a column stays numeric."""
+    kinds = set(map(type, cells))
+    if any(issubclass(kind, np.generic) for kind in kinds):
+        cells = list(map(plain, cells))
+        kinds = set(map(type, cells))
+    return [float(cell) if type(cell) is int else cell for cell in cells] if float in kinds else cells
 
 
 def pandas_index(labels: Labels) -> Any:
-    return import_pandas().Index(np.asarray(labels), name=labels.noun, tupleize_cols=False)
+    items = np.asarray(labels) if labels.default else list(labels)
+    return import_pandas().Index(items, name=labels.noun, tupleize_cols=False)
 
 
 def import_pandas() -> Any:
@@ -102,6 +146,9 @@ class _ArrayLike(NDArrayOperatorsMixin, Shown):
 
 class LabelledVector(_ArrayLike):
     """One number per label, each within `error_bound` of the truth.
+
+    `x[label]` reads one. `values` and `np.asarray(x)` are the array, in the order of `labels`, and arithmetic gives
+    plain arrays.
 
     >>> LabelledVector(np.array([0.25, 0.75]), Labels(["dry", "wet"]))["wet"]
     0.75
@@ -133,13 +180,16 @@ class LabelledVector(_ArrayLike):
         return np.array(self.values, dtype=dtype, copy=copy)
 
     def to_dict(self) -> dict[Any, Any]:
+        """Label to number."""
         return dict(zip(self.labels, self, strict=True))
 
     def to_pandas(self) -> Any:
+        """A Series indexed by label."""
         return import_pandas().Series(self.values, index=pandas_index(self.labels), name=self.name, copy=True)
 
     def to_polars(self) -> Any:
-        return polars_frame({self.labels.noun: self.labels, self.name: self.values})
+        """A frame of labels and numbers."""
+        return polars_frame({self.labels.noun: self.labels, self.name: self.values}, parts=False)
 
     def __repr__(self) -> str:
         lines = [(str(self.labels[at]), digits(self.values[at], self.error_bound)) for at in shown_positions(len(self))]
@@ -147,7 +197,14 @@ class LabelledVector(_ArrayLike):
 
 
 class LabelledMatrix(_ArrayLike):
-    """A dense or sparse matrix read as `x[row, column]`; `x[row]` is a whole row."""
+    """A dense or sparse matrix whose entries are each within `error_bound` of the truth.
+
+    `x[row, column]` reads one by its labels, `x[row]` a row and `x[:, column]` a column. `values` is the array, with
+    the labels `rows` and `columns`; `np.asarray(x)` is always dense.
+
+    >>> sj.examples.study().matrix["Review", "Practice"]
+    0.4
+    """
 
     def __init__(
         self, values: Any, rows: Labels, columns: Labels, name: str = "value", error_bound: float = 0.0
@@ -192,17 +249,19 @@ class LabelledMatrix(_ArrayLike):
         return np.asarray(self.values.toarray(), dtype=dtype)
 
     def to_pandas(self) -> Any:
+        """A dense frame with the labels on both axes."""
         index, columns = pandas_index(self.rows), pandas_index(self.columns)
         return import_pandas().DataFrame(np.asarray(self), index=index, columns=columns, copy=True)
 
     def to_polars(self) -> Any:
+        """A dense frame whose first column labels the rows."""
         names = [str(label) for label in self.columns]
         if len(set(names)) < len(names):
             names = [repr(label) for label in self.columns]
         first = self.rows.noun
         while first in names:
             first += "_"
-        return polars_frame({first: self.rows, **dict(zip(names, np.asarray(self).T, strict=True))})
+        return polars_frame({first: self.rows, **dict(zip(names, np.asarray(self).T, strict=True))}, parts=False)
 
     def __repr__(self) -> str:
         columns = shown_positions(len(self.columns), 8)

@@ -11,12 +11,14 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, owners, segment_sums, starts_of
 from sojourn.models.labels import labels_for
-from sojourn.models.layout import Layout
+from sojourn.models.layout import Layout, segment_of
 from sojourn.models.numbers import as_floats
 from sojourn.models.rows import Rows
 
 ROW_SUM_TOLERANCE = 1e-5
-_NEGATIVE_ROUNDING = -1e-13  # what 1 - sum(others) can come to
+NEGATIVE_ROUNDING = -1e-13  # what 1 - sum(others) can come to
+_NEAR_ONE = 1 - ROW_SUM_TOLERANCE * 1.000001, 1 + ROW_SUM_TOLERANCE * 1.000001
+_POSITIVE = 5e-324, 1.79e308
 _MOST_OF_A_KIND = 100
 
 
@@ -41,17 +43,19 @@ class InvalidModel(ModelError):
 class Draft:
     """A model with the right shapes and indices, whose numbers are not yet checked.
 
-    Its rows hold the numbers as given, fractions included. Rows and states may be empty.
+    Its rows hold the numbers as given, fractions included. Rows and states may be empty. `as_matrix` says that
+    they were laid out by a user, who may have swapped from and to.
     """
 
     rows: Rows
     layout: Layout
+    as_matrix: bool = False
 
     def take(self, pairs: Ints, counts: Ints) -> Draft:
         """Keep `pairs`, of which each state has `counts`."""
         rows = self.rows.take(pairs, starts_of(counts))
         codes = None if self.layout.actions is None else self.layout.action_codes()[pairs]
-        return Draft(rows, replace(self.layout, offsets=rows.offsets, codes=codes))
+        return replace(self, rows=rows, layout=replace(self.layout, offsets=rows.offsets, codes=codes))
 
     def relabelled(self, states: Any, actions: Any) -> Draft:
         """The same model under other names, in the same order. None keeps the present ones."""
@@ -60,7 +64,7 @@ class Draft:
             layout = replace(layout, states=labels_for(states, len(layout.states), "state"))
         if actions is not None:
             layout = replace(layout, actions=labels_for(actions, len(layout.actions or ()), "action"))
-        return Draft(self.rows, layout)
+        return replace(self, layout=layout)
 
     def with_loops(self, states: Ints, r: Array | None = None) -> Draft:
         """Replace what `states` do by staying put: as terminal states, or paying `r` per pair under each action."""
@@ -96,12 +100,16 @@ def validate(draft: Draft, terminal: Ints, normalize: bool, sense: str) -> tuple
             faults += _bad_probabilities(draft)
         rows = _in_floats(draft.rows)
         sums = rows.row_sums()
-        faults += _bad_sums(draft, sums, normalize, as_given)
+        suspect = as_given.as_matrix if normalize else not _all_within(sums, *_NEAR_ONE)
+        if suspect and (unit := _column_total(as_given, terminal)):
+            faults += _transposed_rows(as_given, unit, normalize)
+        else:
+            faults += _bad_sums(draft, sums, normalize)
         if not finite:
             faults += _bad_rewards(draft, sense)
     if faults:
         raise InvalidModel(faults[0].message, tuple(faults))
-    return draft, rows.scaled(sums)
+    return Draft(draft.rows, draft.layout), rows.scaled(sums)
 
 
 def _already_ended(draft: Draft, terminal: Ints) -> bool:
@@ -137,7 +145,7 @@ def _without_unavailable(draft: Draft, marker: float) -> Draft:
 def _without_zeros(draft: Draft) -> Draft:
     rows = draft.rows
     given = as_floats(rows.given)
-    kept = ~((given <= 0) & (given >= _NEGATIVE_ROUNDING))
+    kept = ~((given <= 0) & (given >= NEGATIVE_ROUNDING))
     given, rewards = rows.given[kept], None if rows.rewards is None else rows.rewards[kept]
     indptr = starts_of(segment_sums(kept, rows.indptr))
     rows = replace(rows, indptr=indptr, indices=rows.indices[kept], p=given, given=given, rewards=rewards)
@@ -145,11 +153,11 @@ def _without_zeros(draft: Draft) -> Draft:
 
 
 def _state(draft: Draft, pair: int) -> int:
-    return draft.rows.first_state + int(np.searchsorted(draft.rows.offsets, pair, "right")) - 1
+    return draft.rows.first_state + segment_of(draft.rows.offsets, pair)
 
 
 def _pair(draft: Draft, entry: int) -> int:
-    return int(np.searchsorted(draft.rows.indptr, entry, "right")) - 1
+    return segment_of(draft.rows.indptr, entry)
 
 
 def _move(draft: Draft, entry: int) -> str:
@@ -172,49 +180,75 @@ def _bad_probabilities(draft: Draft) -> Iterator[Fault]:
         )
 
 
-def _transposed(draft: Draft) -> bool:
-    """Whether the matrix of every action has columns that sum to one."""
-    rows = draft.rows
+def _all_within(sums: Floats, low: float, high: float) -> bool:
+    return bool(low <= sums.min(initial=1.0) and sums.max(initial=1.0) <= high)
+
+
+def _column_total(draft: Draft, terminal: Ints) -> int:
+    """1, or 100 for percentages, if the columns of every action's matrix sum to that and its rows do not; else 0.
+
+    A terminal state's column may be empty.
+    """
+    rows, given = draft.rows, as_floats(draft.rows.given)
     codes = np.maximum(draft.layout.action_codes(), 0).astype(np.int64)
     width = int(codes.max(initial=0)) + 1
-    if rows.n_pairs != width * rows.n_columns:
-        return False
-    columns = codes[owners(rows.indptr)] * rows.n_columns + rows.indices
-    sums = np.bincount(columns, as_floats(rows.given), minlength=rows.n_pairs)
-    return bool((abs(sums - 1) <= 1e-3).all()) and not (abs(_in_floats(rows).row_sums() - 1) <= 1e-3).all()
+    if rows.all_states is not None or rows.n_pairs != width * rows.n_columns:
+        return 0
+    columns = np.bincount(codes[owners(rows.indptr)] * rows.n_columns + rows.indices, given, minlength=rows.n_pairs)
+    excused = np.isin(np.arange(rows.n_pairs) % rows.n_columns, terminal) & (columns == 0)
+    if excused.all():
+        return 0
+    for unit in (1, 100):
+        columns_off = abs(columns[~excused] / unit - 1).max()
+        if not columns_off <= 0.021:
+            continue
+        sums = segment_sums(given, rows.indptr)[~np.isin(rows.pair_states(), terminal)]
+        rows_off = abs(sums / unit - 1).max(initial=0.0)
+        exact = unit == 1 and columns_off <= 1e-3 < rows_off
+        # In a printed table no sum is exact, and in a log's counts each row is within one of its column.
+        rounded = rows_off > 0.05 and np.allclose(given, given.round(4 if unit == 1 else 2), rtol=1e-7, atol=0)
+        if exact or rounded:
+            return unit
+    return 0
 
 
-def _bad_sums(draft: Draft, sums: Floats, normalize: bool, as_given: Draft) -> Iterator[Fault]:
+def _transposed_rows(draft: Draft, unit: int, normalize: bool) -> Iterator[Fault]:
+    sums = segment_sums(as_floats(draft.rows.given), draft.rows.indptr)
+    remedy = " If the rows really are weights, divide each by its sum yourself." * normalize
+    for pair in _where(abs(sums / unit - 1) > 1e-3):
+        yield Fault(
+            "transposed",
+            f"Probabilities from {draft.layout.place(pair)} sum to {sums[pair]:.12g}, not {unit}. The columns sum to "
+            f"{unit}, so the matrix is probably transposed: a row is from, a column is to.{remedy}",
+            _state(draft, pair),
+        )
+
+
+def _bad_sums(draft: Draft, sums: Floats, normalize: bool) -> Iterator[Fault]:
     rows, layout = draft.rows, draft.layout
-    low, high = (
-        (5e-324, 1.79e308) if normalize else (1 - ROW_SUM_TOLERANCE * 1.000001, 1 + ROW_SUM_TOLERANCE * 1.000001)
-    )
-    if low <= sums.min(initial=1.0) and sums.max(initial=1.0) <= high and (rows.offsets[1:] > rows.offsets[:-1]).all():
+    low, high = _POSITIVE if normalize else _NEAR_ONE
+    if _all_within(sums, low, high) and (rows.offsets[1:] > rows.offsets[:-1]).all():
         return
-    transposed = _transposed(as_given)
     stuck = segment_sums(sums != 0, rows.offsets) == 0
-    if not transposed:
-        for position in _where(stuck):
-            state = layout.states[rows.first_state + position]
-            acts = rows.offsets[position] < rows.offsets[position + 1]
-            cause = "its probabilities sum to 0" if acts else "it has no available action"
-            yield Fault(
-                "dead_end",
-                f"State {state!r} has no way out: {cause}. If the process ends there, "
-                f"declare it with terminal=[{state!r}]; otherwise check its spelling or add its transitions.",
-                rows.first_state + position,
-            )
-    for pair in _where(((sums < low) | (sums > high)) & (transposed | ~stuck[rows.pair_states()])):
-        if transposed:
-            remedy = "The columns sum to 1, so the matrix is probably transposed: a row is from, a column is to."
-        elif sums[pair] == 0:
+    for position in _where(stuck):
+        state = layout.states[rows.first_state + position]
+        acts = rows.offsets[position] < rows.offsets[position + 1]
+        cause = "its probabilities sum to 0" if acts else "it has no available action"
+        yield Fault(
+            "dead_end",
+            f"State {state!r} has no way out: {cause}. If the process ends there, "
+            f"declare it with terminal=[{state!r}]; otherwise check its spelling or add its transitions.",
+            rows.first_state + position,
+        )
+    for pair in _where(((sums < low) | (sums > high)) & ~stuck[rows.pair_states()]):
+        if sums[pair] == 0:
             remedy = "Add its transitions, or mark the action unavailable with a reward of -inf (inf for costs)."
         elif 0 < sums[pair] < np.inf:
             remedy = "Correct them, or pass normalize=True to rescale rows that hold counts or rounded numbers."
         else:
             remedy = "Give numbers from 0 to 1."
         message = f"Probabilities from {layout.place(pair)} sum to {sums[pair]:.12g}, not 1. {remedy}"
-        yield Fault("transposed" if transposed else "row_sum", message, _state(draft, pair))
+        yield Fault("row_sum", message, _state(draft, pair))
 
 
 def _bad_rewards(draft: Draft, sense: str) -> Iterator[Fault]:
@@ -238,7 +272,8 @@ def _terminal_rewards(draft: Draft, terminal: Ints) -> Iterator[Fault]:
     if rows.rewards is not None:
         pays = segment_sums((rows.rewards != 0) & (rows.given != 0), rows.indptr) > 0
     for pair in _where(pays & np.isin(rows.pair_states(), terminal)):
-        paid = rows.r[pair : pair + 1] if rows.rewards is None else rows.rewards[rows.indptr[pair] :]
+        entries = slice(rows.indptr[pair], rows.indptr[pair + 1])
+        paid = rows.r[pair : pair + 1] if rows.rewards is None else rows.rewards[entries]
         yield Fault(
             "terminal_reward",
             f"Terminal {draft.layout.place(pair)} is given the reward {float(paid[paid != 0][0]):.12g}, but a terminal "

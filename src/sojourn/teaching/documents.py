@@ -9,14 +9,26 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, ClassVar
 
-from sojourn.models.results import digits, text_table
+from sojourn.models.display import printable, text_table
+from sojourn.models.results import digits
 
 _SIMPLE = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ]{0,23}")
 _MATHS = re.compile(r"\$(.+?)\$")
 _PLAIN_SYMBOLS = {
-    r"\gamma": "gamma", r"\mathbb{E}": "E", r"\mid": "|", r"\sum": "sum", r"\max": "max", r"\min": "min",
-    r"\cdots": "...", r"\times": "*", r"\pi": "pi", r"\,": " ", r"\big": "", "_{s'}": "_s'", "^{-1}": "^-1",
-}  # fmt: skip
+    r"\gamma": "gamma",
+    r"\mathbb{E}": "E",
+    r"\mid": "|",
+    r"\sum": "sum",
+    r"\max": "max",
+    r"\min": "min",
+    r"\cdots": "...",
+    r"\times": "*",
+    r"\pi": "pi",
+    r"\,": " ",
+    r"\big": "",
+    "_{s'}": "_s'",
+    "^{-1}": "^-1",
+}
 _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "<": r"\textless{}"}
@@ -38,8 +50,7 @@ class Text:
 
     def label(self, label: Any) -> str:
         """A label in prose or in a table."""
-        text = str(label)
-        return text if text.isprintable() else repr(text)
+        return printable(label)
 
     def symbol(self, label: Any, stand_in: str) -> str:
         """A label in an equation, or `stand_in` if it cannot safely appear there."""

@@ -200,9 +200,10 @@ class _Writer:
         meaning = meaning if self.decides else "A state's value is its expected return"
         self._step("The value", f"{meaning}. Expectation is linear, and $r({pair})$ is the expected first {paid}:")
         self._general(
-            f"{name}({pair})", rf"\mathbb{{E}}[G_t \mid {given}]",
+            f"{name}({pair})",
+            rf"\mathbb{{E}}[G_t \mid {given}]",
             rf"r({pair}) + \gamma \, \mathbb{{E}}[G_{{t+1}} \mid {given}]",
-        )  # fmt: skip
+        )
         self._step("Conditioning on the next state", "By the law of total expectation, which holds for any process:")
         both = rf"\mathbb{{E}}[G_{{t+1}} \mid {given}, S_{{t+1}} = s']"
         self._general(rf"\mathbb{{E}}[G_{{t+1}} \mid {given}]", rf"\sum_{{s'}} P(s' \mid {pair}) \, {both}")

@@ -34,9 +34,14 @@ class Iterate(Solution):
     """
 
     def __init__(
-        self, bellman: Operator, method: str, number: int, v: Floats, choose: Callable[[], Choices],
+        self,
+        bellman: Operator,
+        method: str,
+        number: int,
+        v: Floats,
+        choose: Callable[[], Choices],
         prove: Callable[[], float],
-    ) -> None:  # fmt: skip
+    ) -> None:
         # Solution's constructor takes the policy and the bound ready made. Here they may cost a solve, so they wait.
         self.values, self.name = frozen(bellman.sign * v + 0.0), "value"
         self.model = bellman.model
@@ -80,9 +85,14 @@ class Endless(Iterator[Iterate]):
 
 
 def iterate(
-    model: Model, method: str = "value_iteration", values: Any = None, policy: Any = None, *,
-    steps: int | None = None, sweeps: int = 20,
-) -> Iterator[Iterate]:  # fmt: skip
+    model: Model,
+    method: str = "value_iteration",
+    values: Any = None,
+    policy: Any = None,
+    *,
+    steps: int | None = None,
+    sweeps: int = 20,
+) -> Iterator[Iterate]:
     """The iterates V1, V2, ... of a textbook method, from zero, from `values`, or from the values of `policy`.
 
     - "value_iteration": V' = TV = max_a r + gamma P V.
