@@ -1,80 +1,14 @@
-"""`simulate` beside QuantEcon's, and Q-learning beside pymdptoolbox's; how often intervals cover and learning succeeds.
+"""How often the intervals of `monte_carlo` cover, and how often Q-learning finds an optimal policy.
 
-    python benchmarks/sampling.py [simulate] [learn] [coverage] [convergence]
-
-Both sides are warm: models are built, kernels compiled and each library's sampling tables cached. Each time is the
-best of three. `simulate` is timed until the states are in one array, which is what QuantEcon returns.
+python benchmarks/sampling.py [coverage] [convergence]
 """
 
 import sys
-import time
-from collections.abc import Callable
 
 import gymnasium
 import numpy as np
-import workloads
 
 import sojourn as sj
-
-
-def best_time(call: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return min(times)
-
-
-def chain_of(workload: workloads.Workload) -> sj.MarkovChain:
-    """The chain of each state's last action."""
-    return sj.MarkovChain(workload.P[workload.offsets[1:] - 1])
-
-
-def chains() -> dict[str, sj.MarkovChain]:
-    rng = np.random.default_rng(0)
-    return {
-        "sticky, 2 states": sj.MarkovChain([[0.99, 0.01], [0.02, 0.98]]),
-        "study, 3 states": sj.MarkovChain(sj.examples.study().P),
-        "dense, 500 states": sj.MarkovChain(rng.random((500, 500)), normalize=True),
-        "queue, 10,201 states": chain_of(workloads.queue(100)),
-        "garnet, 100,000 states": chain_of(workloads.garnet(100_000)),
-    }
-
-
-def race_simulate() -> None:
-    print(f"{'simulate':24}{'episodes x steps':>20}{'sojourn':>12}{'QuantEcon':>12}{'ratio':>8}")
-    for name, chain in chains().items():
-        peer = sj.to_quantecon(chain)
-        for episodes, steps in [(1, 10_000), (1, 2_000_000), (2_000, 1_000)]:
-
-            def ours(chain=chain, episodes=episodes, steps=steps):
-                return np.asarray(sj.simulate(chain, 0, steps, episodes, seed=0))
-
-            def theirs(peer=peer, episodes=episodes, steps=steps):
-                return peer.simulate(steps + 1, init=0, num_reps=episodes, random_state=np.random.default_rng(0))
-
-            assert ours().shape == theirs().shape
-            own, other = (best_time(call) / (episodes * steps) * 1e9 for call in (ours, theirs))
-            print(f"{name:24}{f'{episodes:,} x {steps:,}':>20}{own:9.1f} ns{other:9.1f} ns{other / own:8.1f}")
-
-
-def race_learn() -> None:
-    from mdptoolbox import example, mdp
-
-    np.random.seed(0)  # noqa: NPY002 - pymdptoolbox draws from the global generator
-    problems = {
-        "forest, 3 states": example.forest(),
-        "forest, 100 states": example.forest(100),
-        "random, 50 x 5": example.rand(50, 5),
-    }
-    print(f"{'Q-learning':24}{'steps':>20}{'sojourn':>12}{'mdptoolbox':>12}{'ratio':>8}")
-    for name, (P, R) in problems.items():
-        model, peer = sj.MDP.from_action_matrices(P, R, 0.95), mdp.QLearning(P, R, 0.95, n_iter=10_000)
-        other = best_time(peer.run) / 10_000 * 1e9
-        for steps in (10_000, 1_000_000):
-            own = best_time(lambda model=model, steps=steps: sj.learn(model, "q_learning", steps, seed=0)) / steps * 1e9
-            print(f"{name:24}{steps:20,}{own:9.1f} ns{other:9.0f} ns{other / own:8.0f}")
 
 
 def coverage() -> None:
@@ -107,6 +41,6 @@ def convergence() -> None:
 
 
 if __name__ == "__main__":
-    races = {"simulate": race_simulate, "learn": race_learn, "coverage": coverage, "convergence": convergence}
-    for chosen in sys.argv[1:] or races:
-        races[chosen]()
+    studies = {"coverage": coverage, "convergence": convergence}
+    for chosen in sys.argv[1:] or studies:
+        studies[chosen]()
