@@ -36,6 +36,7 @@ class NumpyBackend:
     def __init__(self, rows: Rows, gamma: float) -> None:
         self.rows = rows
         self.gamma = float(gamma)
+        self.n_states = rows.n_states
         self.roundoff = rows.roundoff
         self.choices = rows.n_pairs / rows.n_states
         self.relaxes = 1 < self.choices <= 16 and rows.n_states > linear.DENSE_STATES

@@ -27,9 +27,13 @@ class Backend(Protocol):
 
     With gamma 1, every policy given to `evaluate` must reach states that only stay put. The right-hand side and the
     solution are 0 there; a transposed solution holds what flows in.
+
+    Under MPI every rank runs the same loop, and a vector holds only that rank's entries, perhaps none. So a loop may
+    branch on a backend's attributes and on the numbers that its methods return, but never on a vector or a clock.
     """
 
     gamma: float
+    n_states: int
     roundoff: float  # as `Rows.roundoff`
     choices: float  # pairs per state: what a greedy sweep costs, in steps of one policy
     relaxes: bool

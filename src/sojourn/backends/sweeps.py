@@ -44,7 +44,7 @@ class Skipping(Sweeper):
         self._chains = chains
         self._ceilings = rows.r.copy()  # q at v = 0
         self._policy = rows.pattern[0][:-1].copy()
-        self._v = np.zeros(rows.n_states)
+        self._v = np.zeros(rows.n_columns)
         self._rise = self._size = 0.0
 
     def greedy(self, v: Floats | None) -> Sweep:

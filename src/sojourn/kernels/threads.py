@@ -14,12 +14,24 @@ from sojourn.errors import ModelError
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
+_sharers = 1
+
+
+def share_cores(processes: int) -> None:
+    """From now on, take only this process's part of cores that so many use together."""
+    global _sharers
+    _sharers = processes
+
+
+def usable_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
 
 def thread_count() -> int:
     """`SOJOURN_THREADS` if set, else the cores that this process may use."""
     setting = os.environ.get("SOJOURN_THREADS", "").strip()
     if not setting:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return max(len(usable_cores()) // _sharers, 1)
     if not (setting.isdecimal() and int(setting) > 0):
         raise ModelError(f"SOJOURN_THREADS is {setting!r}. Set it to a positive whole number, or unset it.")
     return int(setting)

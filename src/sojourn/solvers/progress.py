@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
@@ -13,11 +14,14 @@ _REFRESH_SECONDS = 0.2
 
 
 class Progress:
-    """Silent at first, and always off a terminal or off the main thread. The line is erased on leaving."""
+    """Silent at first, and always off a terminal or off the main thread. The line is erased on leaving.
 
-    def __init__(self) -> None:
-        terminal = sys.stderr is not None and sys.stderr.isatty()
-        self._active = terminal and threading.current_thread() is threading.main_thread()
+    A launcher such as mpiexec hides the terminal behind a pipe; `SOJOURN_PROGRESS=1` shows the line even so.
+    """
+
+    def __init__(self, silent: bool = False) -> None:
+        terminal = sys.stderr is not None and (sys.stderr.isatty() or os.environ.get("SOJOURN_PROGRESS") == "1")
+        self._active = terminal and not silent and threading.current_thread() is threading.main_thread()
         self._began = time.monotonic()
         self._due = self._began + QUIET_SECONDS
         self._width = 0

@@ -121,7 +121,7 @@ class Search:
         if gap < 0.7 * self._best:
             self._best, self._best_at, self._idle = gap, self.iterations, 0
             return False
-        if self.iterations - self._best_at > 100 + 3 * len(self.v):  # news has had time to cross every state
+        if self.iterations - self._best_at > 100 + 3 * self.backend.n_states:  # news has had time to cross every state
             return True
         self._rtol = max(self._rtol * 0.7, 1e-12)
         height = self.backend.total(self.v + self._level)
@@ -142,7 +142,7 @@ class Search:
         if gap <= 4 * self.noise:
             return True
         needed = count / 2 * math.log(gap / goal) / math.log(before / gap) if gap < before else math.inf
-        self.too_slow = count >= max(2**13, 4 * len(self.v)) and needed > _SWEEP_LIMIT
+        self.too_slow = count >= max(2**13, 4 * self.backend.n_states) and needed > _SWEEP_LIMIT
         return self.too_slow
 
     def _sweeps(self) -> Vector:
