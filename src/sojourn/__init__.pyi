@@ -22,6 +22,7 @@ from .io.networkx import from_networkx as from_networkx
 from .io.networkx import to_networkx as to_networkx
 from .io.quantecon import from_quantecon as from_quantecon
 from .io.quantecon import to_quantecon as to_quantecon
+from .io.tables import load_table as load_table
 from .models.continuous import discretize as discretize
 from .models.finite import MDP as MDP
 from .models.finite import MRP as MRP

@@ -71,8 +71,8 @@ RESULTS = {
 # Numbers, files, other libraries' objects, models covered above, inputs, and `explain`, which has a Markdown form.
 OTHERS = {
     "AccuracyError", "ModelError", "Reward", "SojournError", "condition_number", "effective_horizon", "examples",
-    "explain", "from_networkx", "from_quantecon", "load", "path_return", "plot", "plot_kinds", "report", "save",
-    "to_gymnasium", "to_networkx", "to_quantecon",
+    "explain", "from_networkx", "from_quantecon", "load", "load_table", "path_return", "plot", "plot_kinds",
+    "report", "save", "to_gymnasium", "to_networkx", "to_quantecon",
 }  # fmt: skip
 
 
