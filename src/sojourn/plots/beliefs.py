@@ -13,10 +13,11 @@ from sojourn.models.results import LabelledMatrix
 from sojourn.plots import marks
 from sojourn.plots.matrices import heatmap, heatmap_figure
 from sojourn.plots.text import accuracy, counted, number, safe, spelled
-from sojourn.plots.theme import FAINT, Figure, Panel, axis, figure, stroke
+from sojourn.plots.theme import FAINT, Drawing, Panel, axis, figure, stroke
 from sojourn.solvers.pomdp.horizon import POMDPHorizonSolution
 from sojourn.solvers.pomdp.solution import POMDPSolution
 
+SEARCH_SECONDS = 10  # for a POMDP that is solved only to be shown
 _BELIEFS = 501
 _MOST_VECTORS = 60
 
@@ -30,7 +31,7 @@ def _vectors(solution: Solved, step: int) -> tuple[LabelledMatrix, list[Any], st
     return solution.alpha_vectors, solution.alpha_actions, worth.strip()
 
 
-def alpha_figure(solution: Solved, *, states: Any = None, step: int = 0) -> Figure:
+def alpha_figure(solution: Solved, *, states: Any = None, step: int = 0) -> Drawing:
     """Each plan's value over the beliefs between two states, and the best of them, marked by its first action."""
     model = solution.model
     ends = np.arange(2) if states is None else model.states.select(states)
@@ -60,7 +61,7 @@ def alpha_figure(solution: Solved, *, states: Any = None, step: int = 0) -> Figu
     return figure("Value of a belief", notes, Panel(traces, across, up))
 
 
-def vectors_figure(solution: Solved, *, step: int = 0) -> Figure:
+def vectors_figure(solution: Solved, *, step: int = 0) -> Drawing:
     table, actions, note = _vectors(solution, step)
     plans = Labels.distinct([f"{place}: {spelled(action)}" for place, action in enumerate(actions)], "plan")
     named = LabelledMatrix(table.values, plans, table.columns, "value", table.error_bound)
@@ -69,7 +70,7 @@ def vectors_figure(solution: Solved, *, step: int = 0) -> Figure:
     )
 
 
-def observations_figure(model: POMDP) -> Figure:
+def observations_figure(model: POMDP) -> Drawing:
     names = [f"{spelled(state, 14)}, {spelled(action, 12)}" for state in model.states for action in model.actions]
     panel = heatmap(model.Z, Labels.distinct(names, "state reached, action"), model.observations, "probability")
     return figure("Observation probabilities", [], panel)

@@ -12,11 +12,11 @@ from sojourn.plots import marks
 from sojourn.plots.learning import read_exact
 from sojourn.plots.quantities import quantity_of
 from sojourn.plots.text import capital, counted, safe
-from sojourn.plots.theme import COLOURS, SYMBOLS, Figure, Panel, axis, figure, log_axis, stroke
+from sojourn.plots.theme import COLOURS, SYMBOLS, Drawing, Panel, axis, figure, log_axis, stroke
 from sojourn.plots.vectors import MOST_BARS, beyond, room_for, rows_axis, whiskers
 
 
-def side_by_side(results: dict[Any, Any], *, states: Any = None) -> Figure:
+def side_by_side(results: dict[Any, Any], *, states: Any = None) -> Drawing:
     """A row per state, with a mark for each result. Of many states, those on which the results differ most."""
     quantities = list(map(quantity_of, results.values()))
     first = quantities[0]
@@ -54,7 +54,7 @@ def _between_rows(count: int) -> dict[str, Any]:
     return {"tickvals": (np.arange(count - 1) + 0.5).tolist(), "showgrid": True, "gridcolor": "#D5DAE0"}
 
 
-def estimate_errors(estimates: dict[Any, Any], *, exact: Any = None) -> Figure:
+def estimate_errors(estimates: dict[Any, Any], *, exact: Any = None) -> Drawing:
     """The error of fitted values against the length of the log, beside the rate at which it should fall."""
     if exact is None:
         raise ModelError("The error of an estimate needs the true values. Give exact=solve(true_model).")

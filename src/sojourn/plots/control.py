@@ -13,7 +13,7 @@ from sojourn.plots.matrices import colouring, heatmap
 from sojourn.plots.samples import returns_histogram
 from sojourn.plots.shapes import complex_plane
 from sojourn.plots.text import counted, spelled
-from sojourn.plots.theme import Figure, Panel, axis, figure, stroke
+from sojourn.plots.theme import Drawing, Panel, axis, figure, stroke
 from sojourn.sampling.control import Trajectories
 from sojourn.sampling.simulation import simulate
 from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
@@ -23,7 +23,7 @@ _STATES, _CONTROLS = 5, 3  # curves of each
 Regulator = LQRSolution | LQRHorizonSolution
 
 
-def response_figure(solution: Regulator, *, start: Any = None, steps: int | None = None, seed: Any = 0) -> Figure:
+def response_figure(solution: Regulator, *, start: Any = None, steps: int | None = None, seed: Any = 0) -> Drawing:
     """The states and controls under the optimal feedback, by default from 1 in every coordinate until they settle."""
     if steps is None and isinstance(solution, LQRHorizonSolution):
         steps = solution.steps
@@ -34,11 +34,11 @@ def response_figure(solution: Regulator, *, start: Any = None, steps: int | None
     return _run(simulate(solution.model, start, steps, policy=solution, seed=seed), "Response under optimal control")
 
 
-def trajectories_figure(runs: Trajectories) -> Figure:
+def trajectories_figure(runs: Trajectories) -> Drawing:
     return _run(runs, "States and controls")
 
 
-def _run(runs: Trajectories, title: str) -> Figure:
+def _run(runs: Trajectories, title: str) -> Drawing:
     states, controls = _curves(runs.states[0], "x", _STATES, 0), _curves(runs.controls[0], "u", _CONTROLS, _STATES)
     notes = [f"From {spelled(tuple(runs.states[0, 0].tolist()), 40)}."]
     notes += [f"The first of {counted(len(runs.states), 'episode')}."] * (len(runs.states) > 1)
@@ -58,11 +58,11 @@ def _curves(table: Floats, letter: str, most: int, first_colour: int) -> list[di
     return [marks.line(steps, table[:, at], f"{letter}[{at}]", stroke(first_colour + k)) for k, at in enumerate(shown)]
 
 
-def costs_figure(runs: Trajectories) -> Figure:
+def costs_figure(runs: Trajectories) -> Drawing:
     return returns_histogram(runs.returns, [f"{counted(len(runs.returns), 'episode')}."], name="cost")
 
 
-def cost_figure(solution: Regulator) -> Figure:
+def cost_figure(solution: Regulator) -> Drawing:
     """x'Px over the first coordinate or two. What noise adds is the same everywhere, and is left out."""
     P, x = solution.P if solution.P.ndim == 2 else solution.P[0], np.linspace(-1, 1, 61)
     notes = ["x'Px, without what noise adds.", "Other coordinates are 0." * (len(P) > 2)]
@@ -75,7 +75,7 @@ def cost_figure(solution: Regulator) -> Figure:
     return figure("Optimal cost from each state", notes, panel)
 
 
-def gains_figure(solution: Regulator) -> Figure:
+def gains_figure(solution: Regulator) -> Drawing:
     K = solution.K
     if K.ndim == 2:
         controls, states = (
@@ -94,6 +94,6 @@ def gains_figure(solution: Regulator) -> Figure:
     )
 
 
-def poles_figure(solution: LQRSolution) -> Figure:
+def poles_figure(solution: LQRSolution) -> Drawing:
     points = {"without control": np.linalg.eigvals(solution.model.A), "closed loop": solution.eigenvalues}
     return figure("Eigenvalues of the system", [], complex_plane(points))

@@ -17,7 +17,7 @@ from sojourn.models.numbers import read_count
 from sojourn.plots import marks
 from sojourn.plots.quantities import discount_note
 from sojourn.plots.text import GAMMA, MINUS, capital, counted
-from sojourn.plots.theme import GREEN, VERMILION, Figure, Panel, axis, figure, log_axis, stroke
+from sojourn.plots.theme import GREEN, VERMILION, Drawing, Panel, axis, figure, log_axis, stroke
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve
 from sojourn.teaching.iteration import Iterate, iterate
@@ -25,7 +25,7 @@ from sojourn.teaching.operator import largest_finite
 
 _MOST_STEPS = 100_000
 _USUAL_STEPS = 500
-_WORK = 3e8  # the transitions read for a figure whose steps were not asked for
+_WORK = 1e8  # the transitions read for a figure whose steps were not asked for
 _FEW = 12
 _ENOUGH = 1e-4  # of the first error
 
@@ -41,18 +41,18 @@ class Iterates:
 
 def model_convergence(
     model: Model, *, method: str = "value_iteration", steps: int | None = None, exact: Solution | None = None
-) -> Figure:
+) -> Drawing:
     """A method's iterates from zero, until the error is small or for `steps`."""
     rest = iterate(model, method)
     from_zero = method in ("value_iteration", "gauss_seidel")
     return _figure(Iterates(next(rest), rest, True), steps, exact, from_zero)
 
 
-def convergence_figure(iterates: Iterates, *, steps: int | None = None, exact: Solution | None = None) -> Figure:
+def convergence_figure(iterates: Iterates, *, steps: int | None = None, exact: Solution | None = None) -> Drawing:
     return _figure(iterates, steps, exact, False)
 
 
-def _figure(iterates: Iterates, steps: int | None, exact: Solution | None, from_zero: bool) -> Figure:
+def _figure(iterates: Iterates, steps: int | None, exact: Solution | None, from_zero: bool) -> Drawing:
     model, method = iterates.first.model, iterates.first.method
     exact = solve(model) if exact is None else exact
     if not isinstance(exact, Solution) or exact.labels != model.states:
@@ -93,7 +93,9 @@ def _positive(values: Floats) -> Floats:
 
 def _measured(iterates: Iterates, steps: int | None, truth: Floats, noise: float) -> Floats:
     """Each iterate's number, error and own bound, as three rows. No iterate is kept."""
-    first, finite = iterates.first, np.isfinite(truth)
+    first = iterates.first
+    finite = slice(None) if np.isfinite(truth).all() else np.isfinite(truth)  # a slice copies nothing
+    truth = truth[finite]
     automatic = steps is None and iterates.endless
     if automatic:
         steps = min(_USUAL_STEPS, max(10, int(_WORK / first.model.rows.n_entries)))
@@ -103,7 +105,8 @@ def _measured(iterates: Iterates, steps: int | None, truth: Floats, noise: float
         if not isinstance(each, Iterate) or each.model is not first.model:
             raise ModelError("These are not the iterates of one model. Give what one call of iterate returns.")
         with np.errstate(over="ignore"):
-            error = float(abs(each.values[finite] - truth[finite]).max(initial=0))
+            gaps = each.values[finite] - truth
+            error = float(np.abs(gaps, out=gaps).max(initial=0))
         points.append((each.iterations, error, math.nan if first.model.gamma == 1 else each.error_bound))
         if error <= 2 * noise or (automatic and error <= _ENOUGH * points[0][1] < math.inf):
             break

@@ -17,7 +17,7 @@ from sojourn.plots.arrangement import Arrangement, Link, Route, Size, arrange
 from sojourn.plots.network import Move, Network, network_of
 from sojourn.plots.quantities import Quantity, payment, quantity_of, rewards_of
 from sojourn.plots.text import action_names, folded, number, safe
-from sojourn.plots.theme import BLUE, GREY, INK, MARGIN, Figure, Panel, Spec, figure
+from sojourn.plots.theme import BLUE, GREY, INK, MARGIN, Drawing, Panel, Spec, figure
 
 _NAME_SIZE, _CAPTION_SIZE = 13, 11
 _BUNDLED = 4  # actions named on one arrow
@@ -38,7 +38,7 @@ class _Arrow:
 def graph_figure(
     model: Model, *, values: Any = None, policy: Any = None, start: Any = None, states: Any = None,
     direction: str | None = None,
-) -> Figure:  # fmt: skip
+) -> Drawing:  # fmt: skip
     """States as boxes that show `values`, or else their rewards, and moves as arrows that widen with their chance.
 
     A drawing too wide for a phone gets a fixed `layout.width`, since its text would not shrink with it. Let the
@@ -119,10 +119,9 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
     for pair, group in itertools.groupby(network.moves, key=lambda move: move.pair):
         first, *others = moves = list(group)
         tail, [action] = places[first.state], model.layout.action_labels(np.array([pair]))
-        by_outcome = model.rows.rewards is not None and any(
-            not np.isclose(m.reward, model.r[pair], 1e-9, 0) for m in moves
-        )
+        by_outcome = model.rows.rewards is not None
         if model.layout.actions is not None:
+            by_outcome &= not np.allclose([move.reward for move in moves], model.r[pair], rtol=1e-9, atol=0)
             lines = [names[pair] + ("" if by_outcome else f" ({number(model.r[pair])})")]
             lines += [f"{100 * first.share:.3g}% of the time"] * (0 < first.share < 1)
             if not others and first.chance > 1 - 1e-12:
@@ -130,8 +129,6 @@ def _arrows(model: Model, network: Network, marking: bool) -> tuple[list[_Arrow]
                 continue
             add(tail, len(places) + dots, lines, 0.5, first, pointed=False)
             tail, dots = len(places) + dots, dots + 1
-        else:
-            by_outcome = model.rows.rewards is not None
         for move in moves:
             caption = _chance(move.chance) + (f" ({number(move.reward)})" if by_outcome else "")
             add(tail, places[move.target], [caption], move.chance * (1 if action is None else 0.5), move)
@@ -212,11 +209,8 @@ def _box_shapes(
     model: Model, quantity: Quantity | None, network: Network, boxes: list[Size], centres: Floats
 ) -> list[Spec]:
     """Blue for more than zero and orange for less, as deep as the number is large. A terminal state has two borders."""
-    values = (
-        np.zeros(len(boxes))
-        if quantity is None
-        else np.nan_to_num(quantity.values[network.states], posinf=np.inf, neginf=-np.inf)
-    )
+    values = np.zeros(len(boxes)) if quantity is None else quantity.values[network.states]
+    values = np.where(np.isnan(values), 0, values)
     largest = float(abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
     shapes = []
     for state, value, size, centre in zip(network.states, values.tolist(), boxes, centres, strict=False):

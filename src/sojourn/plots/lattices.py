@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from sojourn.models.numbers import read_count
 from sojourn.plots import marks
 from sojourn.plots.text import number
 
+_WHOLE = (int, np.integer)
 _STRAYS = 3  # states off the grid, such as an added end
 _SPARSEST = 4  # cells per state
 _COMPASS_ACTIONS = 9
@@ -45,8 +47,15 @@ class Lattice:
         return places
 
 
+# Reading a million labels takes longer than drawing them, and every menu and map of a model asks again.
+_BOARDS: WeakKeyDictionary[Labels, Lattice | None] = WeakKeyDictionary()
+
+
 def _is_cell(label: Any) -> bool:
-    return isinstance(label, tuple) and len(label) == 2 and all(isinstance(part, int | np.integer) for part in label)
+    if not isinstance(label, tuple) or len(label) != 2:
+        return False
+    row, column = label
+    return isinstance(row, _WHOLE) and isinstance(column, _WHOLE) and abs(row) < 1e15 and abs(column) < 1e15
 
 
 def natural_lattice(labels: Labels, model: Model | None, at: Any = None) -> Lattice | None:
@@ -55,15 +64,22 @@ def natural_lattice(labels: Labels, model: Model | None, at: Any = None) -> Latt
         return _section(model, at) if len(model.shape) > 1 and min(model.shape[:2]) > 1 else None
     if not any(map(_is_cell, itertools.islice(labels, _STRAYS + 1))):
         return None
-    positions = [place for place, label in enumerate(labels) if _is_cell(label)]
-    points = np.array(labels.take(np.array(positions)), dtype=float)
+    if labels not in _BOARDS:
+        _BOARDS[labels] = _board(labels)
+    board = _BOARDS[labels]
+    return board and _oriented(board, model)
+
+
+def _board(labels: Labels) -> Lattice | None:
+    positions = np.flatnonzero(np.fromiter(map(_is_cell, labels), bool, len(labels)))
+    points = np.fromiter(itertools.chain.from_iterable(labels.take(positions)), float).reshape(-1, 2)
     low, sides = points.min(axis=0), np.ptp(points, axis=0) + 1
     if len(labels) - len(positions) > _STRAYS or sides.min() < 2 or sides.prod() > _SPARSEST * len(positions):
         return None
     cells = np.full(sides.astype(int), -1)
     cells[tuple((points - low).astype(int).T)] = positions
     rows, columns = (first + np.arange(side) for first, side in zip(low, cells.shape, strict=True))
-    return _oriented(Lattice(cells, columns, rows), model)
+    return Lattice(cells, columns, rows)
 
 
 def lattice_of(labels: Labels, model: Model | None, shape: Any = None, at: Any = None) -> Lattice:

@@ -15,7 +15,7 @@ from sojourn.models.results import LabelledVector
 from sojourn.plots import marks
 from sojourn.plots.questions import solved
 from sojourn.plots.text import counted, safe, told_apart
-from sojourn.plots.theme import GREY, Figure, Panel, Spec, axis, figure, log_axis, stroke
+from sojourn.plots.theme import GREY, Drawing, Panel, Spec, axis, figure, log_axis, stroke
 from sojourn.sampling.learned import History, Learned
 
 _STATES = 6
@@ -59,7 +59,7 @@ def _steps_axis(steps: Any) -> Spec:
     return log_axis("Steps of experience", steps, rising=False)
 
 
-def learning_figure(run: Learned | History, *, exact: Any = None, states: Any = None) -> Figure:
+def learning_figure(run: Learned | History, *, exact: Any = None, states: Any = None) -> Drawing:
     """Each state's value as it was learned, beside the value that it should reach."""
     history, notes = _history(run), _summary(run)
     truth, called = _target(run, exact)
@@ -82,11 +82,11 @@ def learning_figure(run: Learned | History, *, exact: Any = None, states: Any = 
     return figure("Values while learning", notes, Panel(traces, _steps_axis(x), axis("Value")))
 
 
-def error_figure(run: Learned | History, *, exact: Any = None) -> Figure:
+def error_figure(run: Learned | History, *, exact: Any = None) -> Drawing:
     return errors_figure({getattr(run, "method", "error"): run}, exact=exact)
 
 
-def errors_figure(runs: dict[Any, Any], *, exact: Any = None) -> Figure:
+def errors_figure(runs: dict[Any, Any], *, exact: Any = None) -> Drawing:
     traces, notes = [], []
     for place, (name, run) in enumerate(runs.items()):
         history, (truth, called) = _history(run), _target(run, exact)
@@ -105,11 +105,11 @@ def errors_figure(runs: dict[Any, Any], *, exact: Any = None) -> Figure:
     )
 
 
-def reward_figure(run: Learned | History) -> Figure:
+def reward_figure(run: Learned | History) -> Drawing:
     return rewards_figure({getattr(run, "method", "reward"): run})
 
 
-def rewards_figure(runs: dict[Any, Any]) -> Figure:
+def rewards_figure(runs: dict[Any, Any]) -> Drawing:
     """The reward of an episode, as a moving mean."""
     histories = {name: _history(run) for name, run in runs.items()}
     fewest = min(len(history.episode_rewards) for history in histories.values())

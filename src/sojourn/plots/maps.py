@@ -15,7 +15,7 @@ from sojourn.plots.lattices import Lattice, arrows, lattice_of, natural_lattice
 from sojourn.plots.matrices import cells, colouring
 from sojourn.plots.quantities import Quantity, quantity_of
 from sojourn.plots.text import capital, counted, safe, told_apart
-from sojourn.plots.theme import COLOURS, GREY, INK, Figure, Panel, Spec, axis, figure
+from sojourn.plots.theme import COLOURS, GREY, INK, Drawing, Panel, Spec, axis, figure
 from sojourn.plots.vectors import MOST_BARS, action_panel, along, bars, is_numeric, named_ticks, rows_axis, rows_height
 from sojourn.solvers.horizon import Plan
 
@@ -54,7 +54,7 @@ def _plane(lattice: Lattice, traces: list[Spec]) -> Panel:
     return Panel(traces, across, up, tall, notes=notes)
 
 
-def map_figure(vector: Any, *, shape: Any = None, at: Any = None) -> Figure:
+def map_figure(vector: Any, *, shape: Any = None, at: Any = None) -> Drawing:
     """Values as colours, under arrows for the policy."""
     quantity = quantity_of(vector)
     lattice = lattice_of(quantity.labels, quantity.model, shape, at)
@@ -95,7 +95,7 @@ def _writing(quantity: Quantity, lattice: Lattice) -> Spec:
     return {"type": "scatter", "name": "cells", "mode": "text", "x": x[columns], "y": y[rows], **words}
 
 
-def surface_figure(vector: Any, *, shape: Any = None, at: Any = None) -> Figure:
+def surface_figure(vector: Any, *, shape: Any = None, at: Any = None) -> Drawing:
     quantity = quantity_of(vector)
     lattice = lattice_of(quantity.labels, quantity.model, shape, at)
     rows, columns = (marks.spaced(side, _MOST_CELLS) for side in lattice.cells.shape)
@@ -133,7 +133,7 @@ def _action_cells(codes: Ints, actions: Labels, x: Any, y: Any) -> list[Spec]:
     return [trace]
 
 
-def policy_figure(thing: Any, *, shape: Any = None, at: Any = None) -> Figure:
+def policy_figure(thing: Any, *, shape: Any = None, at: Any = None) -> Drawing:
     """The action in each state: on a map, along an axis, in rows, or else how often each is chosen."""
     policy: Policy = thing if isinstance(thing, Policy) else thing.policy
     model = None if isinstance(thing, Policy) else quantity_of(thing).model
@@ -166,7 +166,7 @@ def _ticked(states: Labels, actions: Labels, codes: Ints) -> Panel:
     return Panel([dots], across, up, rows_height(up))
 
 
-def plan_figure(plan: Plan) -> Figure:
+def plan_figure(plan: Plan) -> Drawing:
     """The action in each state at each step."""
     if not plan:
         raise ModelError("A horizon of 0 steps has no actions to draw.")

@@ -27,7 +27,7 @@ from sojourn.plots.theme import (
     PALE,
     PALE_DIVERGING,
     SEQUENTIAL,
-    Figure,
+    Drawing,
     Panel,
     Spec,
     axis,
@@ -74,7 +74,7 @@ def cells(values: Floats, name: str, pale: bool = False, **settings: Any) -> lis
     return traces
 
 
-def heatmap_figure(table: LabelledMatrix, title: str | None = None, notes: Sequence[str] = ()) -> Figure:
+def heatmap_figure(table: LabelledMatrix, title: str | None = None, notes: Sequence[str] = ()) -> Drawing:
     if not math.prod(table.shape):
         raise ModelError(f"This table has shape {table.shape}, so there is nothing to draw.")
     title = title or _TITLES.get(table.name, capital(table.name))
@@ -82,7 +82,7 @@ def heatmap_figure(table: LabelledMatrix, title: str | None = None, notes: Seque
     return figure(title, [*notes, accuracy(table.error_bound)], panel)
 
 
-def absorption_figure(probabilities: LabelledMatrix) -> Figure:
+def absorption_figure(probabilities: LabelledMatrix) -> Drawing:
     return heatmap_figure(probabilities, "Where the chain ends up", ["A recurrent class goes by its first state."])
 
 
@@ -161,11 +161,11 @@ def _transitions(model: Model) -> Panel:
     return panel
 
 
-def matrix_figure(model: Model) -> Figure:
+def matrix_figure(model: Model) -> Drawing:
     return figure("Transition probabilities", [], _transitions(model))
 
 
-def overview_figure(model: Model) -> Figure:
+def overview_figure(model: Model) -> Drawing:
     """A model of any size, without solving it: where its moves go, and what they pay."""
     moves, noun = _transitions(model), "state" if model.layout.actions is None else "action"
     if isinstance(model, MarkovChain):
@@ -179,7 +179,7 @@ def overview_figure(model: Model) -> Figure:
     )
 
 
-def traces_figure(table: LabelledMatrix, *, states: Any = None) -> Figure:
+def traces_figure(table: LabelledMatrix, *, states: Any = None) -> Drawing:
     title = _OVER_TIME.get(table.name, capital(table.name))
     return figure(title, [accuracy(table.error_bound)], curves(table, states))
 

@@ -41,6 +41,13 @@ class Network:
     notes: list[str]
 
 
+def first_live(model: Model) -> int:
+    """Where figures begin in a model that has no start: at its first state that is not terminal, if there is one."""
+    live = np.ones(model.n_states, dtype=bool)
+    live[model.terminal_positions] = False
+    return int(live.argmax())
+
+
 def network_of(model: Model, choices: Choices | None, start: Any = None, states: Any = None) -> Network:
     notes = []
     if states is not None:
@@ -48,7 +55,7 @@ def network_of(model: Model, choices: Choices | None, start: Any = None, states:
     elif start is None and model.n_states <= MOST_STATES:
         shown = list(range(model.n_states))
     else:
-        first = 0 if start is None and model.start is None else int(model.start_weights(start).argmax())
+        first = first_live(model) if start is None and model.start is None else int(model.start_weights(start).argmax())
         shown = _neighbourhood(model, choices, first)
         notes.append(f"The likeliest paths from {spelled(model.states[first], 30)}.")
     if len(shown) < model.n_states:

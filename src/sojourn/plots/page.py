@@ -29,9 +29,14 @@ def report(
 ) -> None:
     """Write one HTML file that explains a model, or the result of `estimate`, and works offline.
 
-    It has the sections that apply; one whose answer is refused says why. `start` is where the returns, the long run
-    and the derivation begin: by default the model's own start, or else its first state. With a `policy`, the report
-    is about that policy instead of the best one. `seed` repeats the sampled returns.
+    `path` must end in .html, and `title` is the page's heading. The page has the sections that apply; one whose
+    answer is refused says why. `start` is where the returns, the long run and the derivation begin: by default the
+    model's own start, or else its first state that is not terminal. With a `policy`, the report is about that policy
+    instead of the best one. `seed` repeats the sampled returns.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     report(sj.examples.student_mdp(), f"{folder}/day.html", start="Class 1", title="A student's day")
     """
     check_page_path(path)
     seed = Streams(seed).seed
@@ -73,7 +78,7 @@ def _subject(model: Any, start: Any, policy: Any, seed: int) -> Subject:
 
 
 def _finite_sections(subject: Subject) -> list[Section]:
-    values = f"{subject.value.capitalize()}s{' and policy' * subject.decides}"
+    values = f"{subject.value.capitalize()}s" + (" and policy" if subject.decides else "")
     parts: list[tuple[str, str, Callable[[Subject], Iterator[Block]]]] = [
         ("summary", "Summary", overview.summary),
         ("checks", "Checks", overview.checks),

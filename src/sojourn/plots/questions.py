@@ -20,16 +20,17 @@ from sojourn.models.policies import induce
 from sojourn.models.results import LabelledMatrix
 from sojourn.plots import marks
 from sojourn.plots.matrices import curves, discount_axis, heatmap_figure, traces_figure
+from sojourn.plots.network import first_live
 from sojourn.plots.quantities import discount_note, quantity_of
 from sojourn.plots.text import GAMMA, MINUS, accuracy, capital, spelled
-from sojourn.plots.theme import Figure, Panel, figure, log_axis, stroke
+from sojourn.plots.theme import Drawing, Panel, figure, log_axis, stroke
 from sojourn.plots.vectors import values_figure
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate, solve
 
 _EUCLIDEAN_STATES = 60  # each point takes dense matrices
 _WHOLE_OCCUPANCY = 300
-_LARGE = 200_000  # transitions
+COSTLY_TRANSITIONS = 200_000  # beyond this, a model is solved at only a few discounts
 
 
 def solved(model: Model, policy: Any) -> Solution:
@@ -46,18 +47,18 @@ def followed(model: Model, policy: Any) -> tuple[Model, list[str]]:
 
 
 def first_state(model: Model, start: Any) -> tuple[Any, list[str]]:
-    """`start`, or the model's own, or else its first state; and a sentence that says where."""
+    """`start`, or the model's own, or else its first state that is not terminal; and a sentence that says where."""
     if start is None and model.start is not None:
         return model.start, ["From the model's start."]
-    start = model.states[0] if start is None else start
+    start = model.states[first_live(model)] if start is None else start
     return start, [f"From {spelled(start, 30)}."] if start in model.states else []
 
 
-def model_values(model: Model, *, policy: Any = None, states: Any = None) -> Figure:
+def model_values(model: Model, *, policy: Any = None, states: Any = None) -> Drawing:
     return values_figure(solved(model, policy), states=states)
 
 
-def model_stationary(model: Model, *, start: Any = None, policy: Any = None, states: Any = None) -> Figure:
+def model_stationary(model: Model, *, start: Any = None, policy: Any = None, states: Any = None) -> Drawing:
     chain, notes = followed(model, policy)
     quantity = quantity_of(stationary(chain, start))
     return values_figure(replace(quantity, notes=notes + quantity.notes), states=states)
@@ -65,7 +66,7 @@ def model_stationary(model: Model, *, start: Any = None, policy: Any = None, sta
 
 def model_occupancy(
     model: Model, *, start: Any = None, policy: Any = None, gamma: Any = None, as_distribution: bool = False
-) -> Figure:
+) -> Drawing:
     """The heat map of (I - gamma P)^-1; one row of it for a start, or for a large model."""
     chain, notes = followed(model, policy)
     if start is not None or model.n_states > _WHOLE_OCCUPANCY:
@@ -80,7 +81,9 @@ def model_occupancy(
     return values_figure(replace(quantity, title=title, notes=notes + quantity.notes))
 
 
-def model_traces(model: Model, *, start: Any = None, steps: Any = 30, policy: Any = None, states: Any = None) -> Figure:
+def model_traces(
+    model: Model, *, start: Any = None, steps: Any = 30, policy: Any = None, states: Any = None
+) -> Drawing:
     chain, _ = followed(model, policy)
     return traces_figure(distribution(chain, first_state(model, start)[0], steps), states=states)
 
@@ -93,12 +96,12 @@ def _discounts(model: Model, gamma: Any) -> Any:
             raise ModelError("Give gamma as a list of discounts, such as [0.5, 0.9, 0.99].")
         return given
     last = max(0.99, model.gamma) if model.gamma is not None and model.gamma < 1 else 0.99
-    if model.rows.n_entries > _LARGE:
+    if model.rows.n_entries > COSTLY_TRANSITIONS:
         return sorted({0, 0.5, 0.7, 0.8, 0.9, 0.95, last})
     return sorted({*(np.r_[0:80:5, 80:90:2, 90:100] / 100).tolist(), last})
 
 
-def model_sweep(model: Model, *, gamma: Any = None, policy: Any = None, states: Any = None) -> Figure:
+def model_sweep(model: Model, *, gamma: Any = None, policy: Any = None, states: Any = None) -> Drawing:
     return sweep_figure(sweep(model, _discounts(model, gamma), policy=policy), _held(policy), states=states)
 
 
@@ -106,27 +109,27 @@ def _held(policy: Any) -> str:
     return "" if policy is None else f"Under the same policy at every {GAMMA}."
 
 
-def sweep_figure(swept: Sweep, note: str = "", *, states: Any = None) -> Figure:
+def sweep_figure(swept: Sweep, note: str = "", *, states: Any = None) -> Drawing:
     noun, panel = "value" if swept.model.sense == "max" else "cost", curves(swept, states)
     panel.y["title"]["text"] = capital(noun)
     title = capital(f"{'optimal ' * (swept.model.layout.actions is not None)}{noun}s")
     return figure(f"{title} against the discount", [note, accuracy(swept.error_bound)], panel)
 
 
-def model_condition(model: Model, *, gamma: Any = None, policy: Any = None) -> Figure:
+def model_condition(model: Model, *, gamma: Any = None, policy: Any = None) -> Drawing:
     if policy is None and model.rows.n_pairs > model.n_states:
         return condition_figure(sweep(model, _discounts(model, gamma)))
     chain, _ = followed(model, policy)
     return _condition([chain.replace(gamma=each) for each in _discounts(model, gamma)], [_held(policy)])
 
 
-def condition_figure(swept: Sweep) -> Figure:
+def condition_figure(swept: Sweep) -> Drawing:
     deciding = swept.model.rows.n_pairs > swept.model.n_states
     chains = (induce(each.model, each.policy) if deciding else each.model for each in swept.solutions)
     return _condition(chains, [f"Under the policy that is best at each {GAMMA}."] * deciding)
 
 
-def _condition(chains: Any, notes: list[str]) -> Figure:
+def _condition(chains: Any, notes: list[str]) -> Drawing:
     points, euclidean = [], True
     for chain in chains:
         euclidean = chain.n_states <= _EUCLIDEAN_STATES

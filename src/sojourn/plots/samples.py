@@ -15,7 +15,7 @@ from sojourn.models.results import LabelledVector
 from sojourn.plots import marks
 from sojourn.plots.questions import first_state, solved
 from sojourn.plots.text import counted, number, spelled
-from sojourn.plots.theme import BLUE, VERMILION, Figure, Panel, axis, figure, log_axis, stroke
+from sojourn.plots.theme import BLUE, VERMILION, Drawing, Panel, axis, figure, log_axis, stroke
 from sojourn.plots.vectors import MOST_BARS, named_ticks
 from sojourn.sampling.episodes import Episode, Episodes
 from sojourn.sampling.monte_carlo import MonteCarlo, mean_interval, monte_carlo
@@ -33,11 +33,11 @@ def sampled(model: Model, start: Any, episodes: int, policy: Any, seed: Any) -> 
 
 def model_returns(
     model: Model, *, start: Any = None, episodes: int = 2000, policy: Any = None, seed: Any = 0
-) -> Figure:
+) -> Drawing:
     return returns_figure(sampled(model, start, episodes, policy, seed))
 
 
-def model_mean(model: Model, *, start: Any = None, episodes: int = 2000, policy: Any = None, seed: Any = 0) -> Figure:
+def model_mean(model: Model, *, start: Any = None, episodes: int = 2000, policy: Any = None, seed: Any = 0) -> Drawing:
     return mean_figure(sampled(model, start, episodes, policy, seed))
 
 
@@ -64,11 +64,11 @@ def _notes(sample: MonteCarlo) -> list[str]:
     return [f"{counted(len(sample.returns), 'episode')}{where}.", mean]
 
 
-def returns_figure(sample: MonteCarlo, *, exact: Any = None) -> Figure:
+def returns_figure(sample: MonteCarlo, *, exact: Any = None) -> Drawing:
     return returns_histogram(sample.returns, _notes(sample), _exact(sample, exact))
 
 
-def returns_histogram(returns: Floats, notes: list[str], exact: float | None = None, name: str = "return") -> Figure:
+def returns_histogram(returns: Floats, notes: list[str], exact: float | None = None, name: str = "return") -> Drawing:
     panel = marks.histogram(returns, name, "episode")
     height, mean = [0, 1.06 * panel.traces[0]["y"].max(initial=1)], float((returns / len(returns)).sum())
     panel.traces.append(marks.rule([mean] * 2, height, f"mean {number(mean)}", line={"color": VERMILION, "width": 2.5}))
@@ -77,7 +77,7 @@ def returns_histogram(returns: Floats, notes: list[str], exact: float | None = N
     return figure(f"Distribution of the {name}", notes, panel)
 
 
-def mean_figure(sample: MonteCarlo, *, exact: Any = None) -> Figure:
+def mean_figure(sample: MonteCarlo, *, exact: Any = None) -> Drawing:
     """The mean so far. The band is the interval that `monte_carlo` would give after each number of episodes."""
     n, truth = len(sample.returns), _exact(sample, exact)
     counts = np.unique(np.geomspace(1, n, 500).round().astype(int))
@@ -98,18 +98,18 @@ def mean_figure(sample: MonteCarlo, *, exact: Any = None) -> Figure:
     return figure("Running mean of the return", _notes(sample), Panel(traces, across, axis("Mean return")))
 
 
-def episode_returns(episodes: Episodes) -> Figure:
+def episode_returns(episodes: Episodes) -> Drawing:
     cut = int((~episodes.ended).sum())
     notes = [f"{counted(len(episodes), 'episode')}.", f"{cut:,} cut off before an end." * bool(cut)]
     return returns_histogram(episodes.returns, notes)
 
 
-def lengths_figure(episodes: Episodes) -> Figure:
+def lengths_figure(episodes: Episodes) -> Drawing:
     panel = marks.histogram(marks.floats(episodes.lengths), "steps", "episode")
     return figure("Length of the episodes", [f"{counted(len(episodes), 'episode')}."], panel)
 
 
-def paths_figure(episodes: Episodes) -> Figure:
+def paths_figure(episodes: Episodes) -> Drawing:
     """The first few episodes, as the state at each step."""
     bounds = episodes.bounds[: _PATHS + 1].tolist()
     walks = [episodes.indices[a : min(b, a + _PATH_STEPS + 1)] for a, b in pairwise(bounds)]
@@ -119,13 +119,13 @@ def paths_figure(episodes: Episodes) -> Figure:
     return _paths([states.take(walk) for walk in walks], seen, int(episodes.lengths[:_PATHS].max()), notes)
 
 
-def path_figure(episode: Episode) -> Figure:
+def path_figure(episode: Episode) -> Drawing:
     path = episode.states[: _PATH_STEPS + 1]
     notes = [] if episode.total is None else [f"Return {number(episode.total)}."]
     return _paths([path], list(dict.fromkeys(path)), len(episode.states) - 1, notes)
 
 
-def _paths(paths: list[list[Any]], states: list[Any], longest: int, notes: list[str]) -> Figure:
+def _paths(paths: list[list[Any]], states: list[Any], longest: int, notes: list[str]) -> Drawing:
     if not paths:
         raise ModelError("There are no episodes to draw.")
     rows = {state: row for row, state in enumerate(states)}

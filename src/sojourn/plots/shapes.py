@@ -11,7 +11,7 @@ from sojourn.models.labels import Labels
 from sojourn.plots import marks
 from sojourn.plots.quantities import Quantity
 from sojourn.plots.text import accuracy, counted, spelled
-from sojourn.plots.theme import COLOURS, GREY, Figure, Panel, axis, figure
+from sojourn.plots.theme import COLOURS, GREY, Drawing, Panel, axis, figure
 from sojourn.plots.vectors import bars
 
 _MOST_CLASSES = 15
@@ -29,13 +29,13 @@ def complex_plane(points: dict[str, Array]) -> Panel:
     return Panel(traces, across, axis("Imaginary part", scaleanchor="x", constrain="domain"), 300)
 
 
-def spectrum_figure(spectrum: Spectrum) -> Figure:
+def spectrum_figure(spectrum: Spectrum) -> Drawing:
     return figure(
         "Leading eigenvalues", [accuracy(spectrum.error_bound)], complex_plane({"eigenvalue": spectrum.values})
     )
 
 
-def classes_figure(structure: Structure) -> Figure:
+def classes_figure(structure: Structure) -> Drawing:
     """The size of each communicating class, which goes by its first state."""
     sizes = marks.floats(np.bincount(structure.class_of))
     firsts = np.unique(structure.class_of, return_index=True)[1]

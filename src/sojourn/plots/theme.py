@@ -1,4 +1,4 @@
-"""The look that all figures share. Figures are put together as plain dicts, and become Plotly's here."""
+"""The look that all figures share. They are put together as plain dicts, which `plot` hands to Plotly."""
 
 from __future__ import annotations
 
@@ -6,18 +6,14 @@ import math
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sojourn.plots.text import number, safe
 
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure as Figure
-else:
-    Figure = Any
-
 Spec: TypeAlias = dict[str, Any]
+Drawing: TypeAlias = dict[str, Any]  # a whole figure: its "data" and its "layout"
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. Dashes and symbols back them up.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
@@ -97,10 +93,8 @@ def stroke(place: int, width: float = 2.2) -> Spec:
     return {"color": COLOURS[place % len(COLOURS)], "dash": DASHES[place % len(DASHES)], "width": width}
 
 
-def figure(title: str, notes: Iterable[str], *panels: Panel, **layout: Any) -> Figure:
+def figure(title: str, notes: Iterable[str], *panels: Panel, **layout: Any) -> Drawing:
     """Panels from top to bottom, under a title and some sentences. Those are plain text, and are made safe here."""
-    import plotly.graph_objects as go
-
     sentences = dict.fromkeys([*notes, *(note for panel in panels for note in panel.notes)])
     lines = _lines(filter(None, sentences))
     top = 51 + 16 * len(lines)
@@ -118,11 +112,7 @@ def figure(title: str, notes: Iterable[str], *panels: Panel, **layout: Any) -> F
         "template": TEMPLATE, "title": caption, "height": round(top + inner + below + MARGIN),
         "margin": {"l": MARGIN, "r": MARGIN, "t": top, "b": MARGIN}, "showlegend": entries > 0,
     }  # fmt: skip
-    return go.Figure(data, frame | axes | layout)
-
-
-def retitled(drawn: Figure, title: str) -> Figure:
-    return drawn.update_layout(title_text=safe(title))
+    return {"data": data, "layout": frame | axes | layout}
 
 
 def _lines(sentences: Iterable[str]) -> list[str]:

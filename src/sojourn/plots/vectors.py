@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -13,16 +13,17 @@ from sojourn.models.labels import Labels
 from sojourn.plots import marks
 from sojourn.plots.quantities import Quantity, quantity_of
 from sojourn.plots.text import action_names, capital, counted, folded, number, safe, told_apart
-from sojourn.plots.theme import BLUE, GREY, INK, VERMILION, Figure, Panel, Spec, axis, figure, stroke
+from sojourn.plots.theme import BLUE, GREY, INK, VERMILION, Drawing, Panel, Spec, axis, figure, stroke
 
 MOST_BARS = 30
 _MOST_CHOSEN = 200
 _EXTREMES = 6
 _CURVE_INTERVALS = 200  # each costs a solve
 LABEL_WIDTH = 20
+_REAL = (int, float, Fraction)
 
 
-def values_figure(vector: Any, *, states: Any = None) -> Figure:
+def values_figure(vector: Any, *, states: Any = None) -> Drawing:
     """Bars, or dots with intervals. Many states make a curve if their labels are numbers, and else a summary."""
     quantity = quantity_of(vector)
     n = len(quantity.labels)
@@ -35,7 +36,7 @@ def values_figure(vector: Any, *, states: Any = None) -> Figure:
     return summary_figure(quantity)
 
 
-def summary_figure(vector: Any) -> Figure:
+def summary_figure(vector: Any) -> Drawing:
     """The states at both extremes, over a histogram of all."""
     quantity = quantity_of(vector)
     values, noun = quantity.values, quantity.labels.noun
@@ -50,9 +51,12 @@ def summary_figure(vector: Any) -> Figure:
 
 def is_numeric(labels: Labels) -> bool:
     """Whether the labels can be places on an axis."""
-    bare = (label[0] if isinstance(label, tuple) and len(label) == 1 else label for label in labels)
-    real = labels.default or all(isinstance(each, int | float | Fraction) and -1e300 < each < 1e300 for each in bare)
-    return real and (labels.default or len({isinstance(label, tuple) for label in labels}) <= 1)
+    if labels.default or not labels:
+        return True
+    bare: Iterable[Any] = labels
+    if isinstance(labels[0], tuple):
+        bare = (label[0] if isinstance(label, tuple) and len(label) == 1 else None for label in labels)
+    return all(isinstance(each, _REAL) and -1e300 < each < 1e300 for each in bare)
 
 
 def along(labels: Labels) -> tuple[Floats, Ints]:
@@ -62,7 +66,7 @@ def along(labels: Labels) -> tuple[Floats, Ints]:
     return x[order], order
 
 
-def curve_figure(vector: Any) -> Figure:
+def curve_figure(vector: Any) -> Drawing:
     """The values against the states' own numbers, over the action taken in each."""
     quantity = quantity_of(vector)
     x, order = along(quantity.labels)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from sojourn.plots.theme import Drawing
+
 
 class Paragraph(NamedTuple):
     text: str
@@ -32,7 +34,7 @@ class Table(NamedTuple):
 
 
 class Figure(NamedTuple):
-    figure: Any
+    drawing: Drawing
     description: str
 
 

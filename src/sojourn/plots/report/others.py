@@ -8,13 +8,13 @@ from typing import Any
 
 from sojourn.models.lqr import LQR
 from sojourn.models.pomdp import POMDP
-from sojourn.plots.figures import plot
+from sojourn.plots.beliefs import SEARCH_SECONDS
+from sojourn.plots.figures import drawing
 from sojourn.plots.report.blocks import Block, Figure, Paragraph, Printed, Table
 from sojourn.plots.report.subject import LISTED_STATES
 from sojourn.plots.text import spelled
 from sojourn.solvers.verbs import solve
 
-_SEARCH_SECONDS = 10
 _KINDS = {
     POMDP: "This is a decision process whose state is hidden. Its policy acts on a belief: a probability for each "
     "state, updated after every observation.",
@@ -29,7 +29,7 @@ class Outline:
 
     @cached_property
     def solution(self) -> Any:
-        return solve(self.model, time_limit=_SEARCH_SECONDS) if isinstance(self.model, POMDP) else solve(self.model)
+        return solve(self.model, time_limit=SEARCH_SECONDS) if isinstance(self.model, POMDP) else solve(self.model)
 
 
 def summary(outline: Outline) -> Iterator[Block]:
@@ -39,13 +39,13 @@ def summary(outline: Outline) -> Iterator[Block]:
 
 def description(outline: Outline) -> Iterator[Block]:
     if isinstance(outline.model, POMDP):
-        yield Figure(plot(outline.model.mdp, "graph"), "The transition graph of the hidden states")
+        yield Figure(drawing(outline.model.mdp, "graph"), "The transition graph of the hidden states")
     yield Printed(outline.model)
 
 
 def values(outline: Outline) -> Iterator[Block]:
     model, solution = outline.model, outline.solution
-    yield Figure(plot(solution), "The solution")
+    yield Figure(drawing(solution), "The solution")
     if isinstance(model, POMDP) and model.n_states <= LISTED_STATES:
         columns = {
             "State": list(map(spelled, model.states)),

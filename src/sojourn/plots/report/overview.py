@@ -10,7 +10,7 @@ import numpy as np
 from sojourn.analysis.discount import effective_horizon
 from sojourn.estimation.findings import counted
 from sojourn.models.results import bound_text
-from sojourn.plots.figures import plot
+from sojourn.plots.figures import drawing
 from sojourn.plots.network import MOST_STATES
 from sojourn.plots.report.blocks import Block, Facts, Figure, Paragraph, Verdicts
 from sojourn.plots.report.subject import Subject, number
@@ -87,13 +87,13 @@ def shape(subject: Subject) -> str:
     """The classes of the chain, in words."""
     found = subject.structure
     periods, passing = found.periods, int(np.count_nonzero(~found.is_recurrent))
-    cycle = f" The process cycles with period {max(periods)}, so its shares are averages over time."
-    cycle *= not found.aperiodic
+    cycle = left = ""
+    if not found.aperiodic:
+        cycle = f" The process cycles with period {max(periods)}, so its shares are averages over time."
     if found.irreducible:
         return f"Every state can reach every other, and the long run is the same from any start.{cycle}"
-    left = f"{counted(passing, 'state')} {'is' if passing == 1 else 'are'} sooner or later left for good. " * bool(
-        passing
-    )
+    if passing:
+        left = f"{counted(passing, 'state')} {'is' if passing == 1 else 'are'} sooner or later left for good. "
     if len(periods) == 1:
         return f"{left}The long run is the same from any start.{cycle}"
     return f"{left}The process stays for ever in one of {len(periods):,} closed sets of states.{cycle}"
@@ -116,6 +116,6 @@ def checks(subject: Subject) -> Iterator[Block]:
 
 
 def graph(subject: Subject) -> Iterator[Block]:
-    """`plot` draws a large model only around the start."""
+    """A large model is drawn only around the start."""
     around = subject.start if subject.model.n_states > MOST_STATES else None
-    yield Figure(plot(subject.model, "graph", values=subject.estimated, start=around), "The transition graph")
+    yield Figure(drawing(subject.model, "graph", values=subject.estimated, start=around), "The transition graph")

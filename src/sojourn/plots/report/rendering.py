@@ -10,6 +10,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from sojourn.plots.report.blocks import Section, Stop
+from sojourn.plots.theme import Drawing
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
@@ -19,8 +20,9 @@ def render(title: str, sections: Sequence[Section]) -> str:
     )  # fmt: skip
     environment.filters["as_dict"] = Stop._asdict
     template = environment.get_template("template.html")
-    return template.render(title=title, sections=sections, plotly=get_plotlyjs(), figure_data=_figure_data, zip=zip)
+    return template.render(title=title, sections=sections, plotly=get_plotlyjs(), plain_data=_plain_data, zip=zip)
 
 
-def _figure_data(figure: Any) -> Any:
-    return json.loads(figure.to_json())
+def _plain_data(drawing: Drawing) -> Any:
+    """With lists for arrays, and None for NaN and the infinities, which JSON lacks."""
+    return json.loads(json.dumps(drawing, default=lambda array: array.tolist()), parse_constant=lambda _: None)

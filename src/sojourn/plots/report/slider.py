@@ -12,7 +12,8 @@ from sojourn.estimation.findings import counted
 from sojourn.kernels.arrays import Floats, Ints, Mask
 from sojourn.models.finite import Model
 from sojourn.models.results import bound_text
-from sojourn.plots.figures import plot
+from sojourn.plots.figures import drawing
+from sojourn.plots.questions import COSTLY_TRANSITIONS
 from sojourn.plots.report.blocks import Block, Figure, Paragraph, Slider, Stop
 from sojourn.plots.report.subject import LISTED_STATES, Subject, number
 from sojourn.solvers.solution import Solution
@@ -20,23 +21,27 @@ from sojourn.solvers.verbs import solve
 
 _FINE = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.999)
 _COARSE = (0, 0.5, 0.8, 0.9, 0.95)
-_FINE_TRANSITIONS = 200_000
 _OPENS_AT = 0.9  # for a model without a gamma
+
+
+def _opening(model: Model) -> float:
+    return _OPENS_AT if model.gamma is None else model.gamma
 
 
 def stops(model: Model) -> list[float]:
     """The model's own discount among many others; among a few, if solving is costly."""
-    own = _OPENS_AT if model.gamma is None else model.gamma
-    if model.rows.n_entries > _FINE_TRANSITIONS:
+    own = _opening(model)
+    if model.rows.n_entries > COSTLY_TRANSITIONS:
         return sorted(map(float, {*_COARSE, own}))
-    return sorted(map(float, {*_FINE, own, *[1] * (len(model.terminal_positions) > 0)}))
+    undiscounted = [1] if len(model.terminal_positions) else []
+    return sorted(map(float, {*_FINE, own, *undiscounted}))
 
 
 def discount(subject: Subject) -> Iterator[Block]:
     model, own = subject.model, subject.solution
     if not subject.pays:
         return
-    gammas, opening = stops(model), _OPENS_AT if model.gamma is None else model.gamma
+    gammas, opening = stops(model), _opening(model)
     outcomes = {gamma: _solved(subject, gamma) for gamma in gammas}
     solutions = {gamma: each for gamma, each in outcomes.items() if isinstance(each, Solution)}
     if not solutions:
@@ -58,7 +63,7 @@ def discount(subject: Subject) -> Iterator[Block]:
         # Values that grow without end towards 1 would flatten the rest of the curves.
         settles = 1 in solutions and np.isfinite(solutions[1].values).all()
         drawn = {gamma: each for gamma, each in solutions.items() if settles or _is_drawn(gamma, opening)}
-        yield Figure(plot(Sweep(model, list(drawn), list(drawn.values()))), "Values against gamma")
+        yield Figure(drawing(Sweep(model, list(drawn), list(drawn.values()))), "Values against gamma")
 
 
 def _is_drawn(gamma: float, opening: float) -> bool:
@@ -67,7 +72,7 @@ def _is_drawn(gamma: float, opening: float) -> bool:
 
 def _solved(subject: Subject, gamma: float) -> Solution | str:
     if gamma == subject.model.gamma:
-        return subject.refusal or "" if subject.solution is None else subject.solution
+        return str(subject.refusal) if subject.solution is None else subject.solution
     try:
         return solve(subject.model.replace(gamma=gamma))
     except SojournError as error:

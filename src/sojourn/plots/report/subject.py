@@ -15,6 +15,7 @@ from sojourn.models.finite import MDP, MarkovChain, Model
 from sojourn.models.policies import induce
 from sojourn.plots import text
 from sojourn.plots.marks import largest
+from sojourn.plots.network import first_live
 from sojourn.plots.text import spelled
 from sojourn.solvers.average import AverageSolution, solve_average
 from sojourn.solvers.solution import Solution
@@ -57,9 +58,8 @@ class Subject:
         model = self.model
         if start is not None or model.start is not None:
             return model.start_weights(start)
-        live, weights = np.ones(model.n_states, dtype=bool), np.zeros(model.n_states)
-        live[model.terminal_positions] = False
-        weights[live.argmax()] = 1
+        weights = np.zeros(model.n_states)
+        weights[first_live(model)] = 1
         return weights
 
     @property

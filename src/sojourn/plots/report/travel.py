@@ -12,7 +12,7 @@ from sojourn.analysis.occupancy import occupancy as occupancy_of
 from sojourn.analysis.stationary import stationary
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats
-from sojourn.plots.figures import plot
+from sojourn.plots.figures import drawing
 from sojourn.plots.report.blocks import Block, Facts, Figure, Paragraph
 from sojourn.plots.report.overview import shape
 from sojourn.plots.report.subject import Subject, number, percent
@@ -45,7 +45,7 @@ def occupancy(subject: Subject) -> Iterator[Block]:
         text = f"these are the expected {visits} from {subject.origin}. {weighing}"
         thing = occupancy_of(subject.chain, subject.start)
     yield _followed(subject, text)
-    yield Figure(plot(thing), f"The expected {visits}")
+    yield Figure(drawing(thing), f"The expected {visits}")
 
 
 def returns(subject: Subject) -> Iterator[Block]:
@@ -71,7 +71,7 @@ def returns(subject: Subject) -> Iterator[Block]:
     quantiles = {"5th percentile": low, "Median": median, "95th percentile": high}
     roughness = max(sample.bias_bound, sample.standard_error / 2)
     yield Facts({measure: number(amount, roughness) for measure, amount in quantiles.items()})
-    yield Figure(plot(sample, exact=subject.solution), "The distribution of sampled returns")
+    yield Figure(drawing(sample, exact=subject.solution), "The distribution of sampled returns")
 
 
 def _episode_length(subject: Subject) -> float:
@@ -108,7 +108,7 @@ def long_run(subject: Subject) -> Iterator[Block]:
         " ".join([text, *_settling(subject, absorbed), *_gain(subject, shares.values, shares.relative_error)])
     )
     if np.count_nonzero(shares.values) > 1:
-        yield Figure(plot(shares), "The long-run share of time in each state")
+        yield Figure(drawing(shares), "The long-run share of time in each state")
 
 
 def _settling(subject: Subject, absorbed: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sojourn.models.results import bound_text
-from sojourn.plots.figures import plot
+from sojourn.plots.figures import drawing
 from sojourn.plots.marks import largest
 from sojourn.plots.report.blocks import Block, Derivation, Figure, Paragraph, Table
 from sojourn.plots.report.derivation import Html
@@ -43,7 +43,7 @@ def values(subject: Subject) -> Iterator[Block]:
     if subject.decides:
         columns["Action"] = subject.actions(solution.choices.pairs[listed])
     yield Paragraph(text)
-    yield Figure(plot(subject.estimated), "The values")
+    yield Figure(drawing(subject.estimated), "The values")
     abridged = len(listed) < len(solution)
     caption = f"The start, then the {EXTREMES} best and the {EXTREMES} worst of {len(solution):,} states."
     yield Table(columns, caption=caption * abridged)
@@ -73,7 +73,7 @@ def convergence(subject: Subject) -> Iterator[Block]:
     if subject.model.gamma < 1:
         text += f" Each sweep shrinks the largest error to at most {subject.model.gamma:.15g} of what it was."
     yield Paragraph(text)
-    yield Figure(plot(subject.model, "convergence", exact=solution), "The error of value iteration, sweep by sweep")
+    yield Figure(drawing(subject.model, "convergence", exact=solution), "The error of value iteration, sweep by sweep")
 
 
 def derivation(subject: Subject) -> Iterator[Block]:
