@@ -163,3 +163,25 @@ def test_dense_blocks(rng, n):
     chain, inverse = sj.MarkovChain(P), np.linalg.inv(np.eye(n) - 0.9 * P)
     np.testing.assert_allclose(sj.occupancy(chain, gamma=0.9), inverse, rtol=1e-11)
     np.testing.assert_allclose(sj.stationary(chain), np.linalg.matrix_power(P, 32)[0], rtol=1e-11)
+
+
+def test_a_large_chain_that_heads_for_its_exit_is_not_eliminated(monkeypatch):
+    side = 320
+    x, y = np.divmod(np.arange(side * side), side)
+    left, down = np.maximum(x - 1, 0) * side + y, x * side + np.maximum(y - 1, 0)
+    first, second = np.where(x > 0, left, down), np.where(y > 0, down, left)
+    P = sparse.csr_array((np.full(2 * side * side, 0.5), (np.tile(x * side + y, 2), np.append(first, second))))
+    P.resize(side * side, side * side)
+    monkeypatch.setattr(reduction, "sparsely_reduced", None)
+    steps = sj.absorption(sj.MarkovChain(P)).steps
+    assert abs(steps.values - (x + y)).max() <= steps.error_bound <= 1e-8 * 2 * side
+
+
+def test_steps_to_absorption_on_a_plane_meet_the_default_target():
+    side = 201
+    line = sparse.diags_array([0.25, 0.5, 0.25], offsets=[-1, 0, 1], shape=(side, side)).tolil()
+    line[0, 0] = line[-1, -1] = 0.75
+    same, x = sparse.eye_array(side), np.arange(side * side) // side
+    chain = sj.MarkovChain((sparse.kron(line, same) + sparse.kron(same, line)) / 2)
+    steps = sj.absorption(chain.replace(absorbing=(x == 0) | (x == side - 1))).steps
+    assert abs(steps.values - 4.0 * x * (side - 1 - x)).max() <= steps.error_bound <= 1e-8 * steps.values.max()

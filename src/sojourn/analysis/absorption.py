@@ -14,7 +14,8 @@ from sojourn.models.display import Shown, stacked
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
 from sojourn.models.results import LabelledMatrix, LabelledVector
-from sojourn.solvers.passage import all_visits, totals
+from sojourn.solvers.answer import Target
+from sojourn.solvers.passage import all_visits, earnings, totals
 
 _PRINTED_STATES = 2000  # a larger answer is not computed just to be shown
 
@@ -63,10 +64,9 @@ class Absorption(Shown):
     @cached_property
     def steps(self) -> LabelledVector:
         """The expected number of steps from each state until a recurrent one; 0 in those."""
-        found, bound = totals(self._chain, self._transient, np.ones((len(self._transient), 1)))
-        values = np.zeros(len(self.states))
-        values[self._transient] = found[:, 0]
-        return LabelledVector(values, self.states, "steps", bound)
+        counting = self._chain.with_rewards(1.0 - self._classes.recurrent)
+        answer = earnings(counting, self._transient, Target())
+        return LabelledVector(answer.values, self.states, "steps", answer.error_bound)
 
     @cached_property
     def fundamental(self) -> LabelledMatrix:

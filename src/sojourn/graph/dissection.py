@@ -60,8 +60,8 @@ class Fill:
         self.spans, self.children = np.zeros(blocks + 1, dtype=np.int64), np.zeros(blocks, dtype=np.int64)
         tree = self.members, self.spans, self.children
         self.held = fronts.list_members.compiled(plan.starts, plan.lows, firsts, ends, *tree)
-        self.sizes = np.diff(self.spans)
-        self.cells = np.append(0, np.cumsum(self.counts * self.sizes))
+        self.members, self.sizes = self.members[: self.spans.max()].copy(), np.diff(self.spans)
+        self.cells = np.append(0, np.cumsum(self.counts * self.sizes - self.counts * (self.counts - 1) // 2))
         sizes = self.sizes.astype(float)
         self.work = float((sizes**3 - (sizes - self.counts) ** 3).sum() / 3)  # multiplications
 

@@ -3,7 +3,7 @@
 States are numbered in the order of their elimination. Block b eliminates `starts[b]:starts[b + 1]`; its front is
 `members[spans[b]:spans[b + 1]]`, those states and then the later ones that they touch. From `cells[b]` on, `inward`
 has a line per eliminated state with the weights into it from each member, its own place holding its pivot; `outward`
-has the shares of its moves to each member. Only places after the state's own count.
+has the shares of its moves to each member. A line begins at the state's own place.
 """
 
 import math
@@ -11,9 +11,15 @@ import math
 import numpy as np
 
 from sojourn.kernels.arrays import Floats, Ints
-from sojourn.kernels.jit import fast_inline, fast_kernel, fused_kernel, kernel
+from sojourn.kernels.jit import fast_inline, fast_kernel, fused_kernel, inline, kernel
 
 TINY = 1e-300  # stands in for a pivot of 0
+
+
+@inline
+def _line(k: int, size: int) -> int:
+    """Where, within a block's cells, the line of its state k would have its place 0."""
+    return k * size - k * (k + 1) // 2
 
 
 @kernel
@@ -156,7 +162,7 @@ def advance(
             _reduce(front, size, size, count)
         resume = False
         for k in range(count):
-            line = cells[b] + k * size
+            line = cells[b] + _line(k, size)
             inward[line + k] = front[k * size + k]
             for i in range(k + 1, size):
                 into, onto = front[i * size + k], front[k * size + i]
@@ -182,7 +188,7 @@ def balance(
     for b in range(len(starts) - 2, -1, -1):
         size = spans[b + 1] - spans[b]
         for k in range(starts[b + 1] - starts[b] - 1, -1, -1):
-            line, state, power, inflow = cells[b] + k * size, starts[b] + k, lowest, 0.0
+            line, state, power, inflow = cells[b] + _line(k, size), starts[b] + k, lowest, 0.0
             for i in range(k + 1, size):
                 if inward[line + i] > 0.0:
                     power = max(power, powers[members[spans[b] + i]])
@@ -205,7 +211,7 @@ def carry_forward(starts: Ints, spans: Ints, members: Ints, cells: Ints, inward:
     for b in range(len(starts) - 1):
         size = spans[b + 1] - spans[b]
         for k in range(starts[b + 1] - starts[b]):
-            line, state = cells[b] + k * size, starts[b] + k
+            line, state = cells[b] + _line(k, size), starts[b] + k
             for column in range(y.shape[1]):
                 y[state, column] /= inward[line + k]
             for i in range(k + 1, size):
@@ -220,7 +226,7 @@ def carry_back(starts: Ints, spans: Ints, members: Ints, cells: Ints, outward: F
     for b in range(len(starts) - 2, -1, -1):
         size = spans[b + 1] - spans[b]
         for k in range(starts[b + 1] - starts[b] - 1, -1, -1):
-            line, state = cells[b] + k * size, starts[b] + k
+            line, state = cells[b] + _line(k, size), starts[b] + k
             for i in range(k + 1, size):
                 if outward[line + i] > 0.0:
                     for column in range(y.shape[1]):

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from sojourn.backends.choice import open_backend
 from sojourn.errors import AccuracyError
 from sojourn.graph.classes import reachable
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
+from sojourn.kernels.flows import wander
 from sojourn.kernels.readiness import compiling_pays
 from sojourn.models.rows import Rows
-from sojourn.solvers.answer import Target
+from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.balance import LOOSEST, UNDERFLOW, Shares, balanced
 from sojourn.solvers.flows import Flows, heaviest
@@ -20,7 +22,10 @@ from sojourn.solvers.progress import Progress
 from sojourn.solvers.reduction import DenseReduction, Reduction, reduced
 from sojourn.solvers.subchains import closed_part, with_exit
 
-_QUICK_WORK = 20_000  # multiplications per entry and column, up to which elimination comes before iteration
+_QUICK_WORK = 6000  # multiplications per entry and column, up to which elimination comes before iteration
+_SLIGHT_WORK = 2e9  # and in all, up to which it always does
+_DRIFTING_STATES = 100_000  # from here on, a chain that heads for its exit is iterated: that takes far less memory
+_WALKS = 100
 _MOST_TRAPS = 50
 
 
@@ -54,19 +59,67 @@ def totals(chain: Rows, states: Ints, pays: Floats, gamma: float = 1.0) -> tuple
 
     `pays` has a row for each of `states` and is not negative. It may have been rounded as a row of `p` is.
     """
+    return _Passage(with_exit(chain, states, gamma)).totals(pays) if len(states) else (pays.copy(), 0.0)
+
+
+def earnings(chain: Rows, states: Ints, target: Target) -> Answer:
+    """The total of the chain's rewards until it leaves `states`. They have one sign there, and are 0 elsewhere.
+
+    A large reduction's own bound counts every rounding. Where it misses the target, the totals of the residuals
+    correct the values and give a closer one.
+    """
+    v, policy = np.zeros(chain.n_states), np.arange(chain.n_states)
     if not len(states):
-        return pays.copy(), 0.0
-    stopping = with_exit(chain, states, gamma)
-    pays = np.vstack([pays, np.zeros(pays.shape[1])])
-    last, quick = len(states), _QUICK_WORK * stopping.n_entries * pays.shape[1]
-    with np.errstate(all="ignore"):
-        found = _eliminated(reduced(stopping, last, True, quick), pays)
+        return Answer(v, policy, 0.0, 0)
+    passage = _Passage(with_exit(chain, states))
+    found, bound = passage.totals(abs(chain.r[states, None]))
+    v[states] = found[:, 0] if chain.r.min() >= 0 else 0 - found[:, 0]
+    answer = Answer(v, policy, bound, 1)
+    if target.met_by(answer) or chain.wobble:
+        return answer
+    residual, slack = open_backend(chain, 1.0).advantages(v, np.zeros(len(v)))
+    if not slack + abs(residual).max() < 1e-3 * abs(chain.r).max():  # the values' own rounding drowns it
+        return answer
+    residual = residual[states]
+    parts = np.maximum(residual, 0), np.maximum(-residual, 0), slack + 2 * chain.roundoff * abs(residual)
+    found, bound = passage.totals(np.column_stack(parts))
+    v[states] += found[:, 0] - found[:, 1]
+    rounding = 4 * UNIT_ROUNDOFF * (abs(v).max() + found.max())
+    return Answer(v, policy, float(1.01 * (3 * bound + found[:, 2].max() + rounding)), 2)
+
+
+class _Passage:
+    """A chain that stops in its last state. Once eliminated, it serves any further pays."""
+
+    def __init__(self, stopping: Rows) -> None:
+        self._stopping, self._last = stopping, stopping.n_states - 1
+        self._reduction: Reduction | None = None
+
+    @np.errstate(all="ignore")
+    def totals(self, pays: Floats) -> tuple[Floats, float]:
+        stopping, pays = self._stopping, np.vstack([pays, np.zeros(pays.shape[1])])
+        if self._reduction is None and not (pays.shape[1] <= 3 and self._drifts()):
+            quick = max(_QUICK_WORK * stopping.n_entries * pays.shape[1], _SLIGHT_WORK)
+            self._reduction = reduced(stopping, self._last, True, quick)
+        found = _eliminated(self._reduction, pays)
         if found is None:
             try:
                 found = _iterated(stopping, pays)
             except AccuracyError:
-                found = _eliminated(reduced(stopping, last, True), pays) or _through_traps(stopping, pays)
-    return found[0][:-1], found[1]
+                self._reduction = self._reduction or reduced(stopping, self._last, True)
+                found = _eliminated(self._reduction, pays) or _through_traps(stopping, pays)
+        return found[0][:-1], found[1]
+
+    def _drifts(self) -> bool:
+        """Whether walks from many states all end in a few times the width of a plane of this size."""
+        chain, random = self._stopping, np.random.default_rng(0)
+        if chain.n_states < _DRIFTING_STATES:
+            return False
+        steps = 10 * math.isqrt(chain.n_states)
+        starts = random.integers(chain.n_states, size=_WALKS).tolist()
+        return all(
+            wander.compiled(*chain.pattern[1:], chain.p, at, random.random(steps)) == self._last for at in starts
+        )
 
 
 def all_visits(chain: Rows, states: Ints, gamma: float = 1.0) -> tuple[Floats, float]:

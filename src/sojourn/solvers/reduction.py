@@ -9,8 +9,12 @@ one row by the share e changes no stationary weight, and no expected total of a 
 from __future__ import annotations
 
 import math
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +34,32 @@ ONE_FRONT = 200  # up to here a compiled loop beats setting up anything else
 
 _BLOCK = 32
 _LARGE_FRONT = 128  # from here on BLAS repays the trip through Python
+_SHARED_FRONT = 2500  # and from here on it repays waking its threads
 _NO_UNDERFLOW = 1e-140  # products of factors this large are still normal numbers
 _LONGEST_WAIT = 1e200  # steps; below this, what underflow takes from a move is lost in the rounding
 _HALVINGS = np.ldexp(1.0, -np.arange(1100))
+_BLAS_SETTING = threading.Lock()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg.blas  # noqa: F401  (the controller sees only what is loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _threads_for(size: int) -> Iterator[None]:
+    """On a busy machine, BLAS's threads wait for each other ten times as long as a modest front takes."""
+    if size >= _SHARED_FRONT or not _BLAS_SETTING.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _BLAS_SETTING.release()
 
 
 def _row_by_row(matrix: Floats) -> None:
@@ -198,9 +225,9 @@ class DenseReduction(Reduction):
             x = self._solve(end, lower=True, transposed=True)[:, 0]
             if x.min() > _NO_UNDERFLOW and x.max() < 1e300:
                 return np.frexp(x)
-        ends, inward = np.array([0, n]), self._matrix.T.flatten()
+        ends, inward = np.array([0, n]), self._matrix.T[np.triu_indices(n)]
         inward[-1] = TINY
-        layout = ends, ends, np.arange(n, dtype=np.uint32), np.array([0, n * n])
+        layout = ends, ends, np.arange(n, dtype=np.uint32), np.array([0, len(inward)])
         return self._wide_weights(layout, inward, n * n // 4)
 
     def _forward(self, y: Floats) -> Floats:
@@ -230,7 +257,8 @@ class SparseReduction(Reduction):
         )  # fmt: skip
         b = fronts.advance.compiled(0, False, *arrays)
         while b < len(sizes):
-            drift[b] = _reduce_front(front[: sizes[b] ** 2].reshape(sizes[b], -1), int(counts[b]), _compiled)
+            with _threads_for(sizes[b]):
+                drift[b] = _reduce_front(front[: sizes[b] ** 2].reshape(sizes[b], -1), int(counts[b]), _compiled)
             b = fronts.advance.compiled(b, True, *arrays)
         del self._moves
         self._smallest = float(smallest[0])

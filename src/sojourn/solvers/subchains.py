@@ -42,7 +42,11 @@ def with_exit(chain: Rows, states: Ints, gamma: float = 1.0, restart: Floats | N
 
     That state stays put, or moves on to `states` by the chances in `restart`.
     """
-    n, (indptr, indices, p) = len(states), _kept(chain, states)
+    n = len(states)
+    ends_already = n == chain.n_states - 1 and n not in states[-1:] and (chain.indices[chain.indptr[n] :] == n).all()
+    if ends_already and gamma == 1 and restart is None:
+        return chain_rows(chain.indptr, chain.indices, chain.p, chain.wobble)
+    indptr, indices, p = _kept(chain, states)
     if gamma < 1:
         ends = indptr[1:]
         leaks = (1 - gamma) * np.add.reduceat(p, indptr[:-1])
