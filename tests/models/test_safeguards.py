@@ -103,3 +103,15 @@ def test_matrix_is_read_by_label():
     assert sj.examples.student_mdp().matrix[("Class 3", "pub"), "Class 1"] == 0.2
     with pytest.raises(sj.ModelError, match="by position"):
         sj.examples.study().matrix[:2]
+
+
+def test_a_block_answers_for_its_own_states():
+    block = sj.MDP.from_pairs(np.eye(3), {2: {"b": 5}}, [0, 1, 3], 0.9, actions=[*"abcd"], first_state=1)
+    assert block.actions_in(2) == ["a", "b"] and block.r.tolist() == [0, 0, 5]
+    with pytest.raises(sj.ModelError, match="not in this block"):
+        block.actions_in(0)
+    with pytest.raises(sj.ModelError, match="cannot change"):
+        block.replace(terminal=[1])
+    for P in (np.empty((0, 5)), sparse.csr_array((0, 5))):
+        for actions in (None, ["a", "b"]):
+            assert sj.MDP.from_pairs(P, [], [0], 0.9, actions=actions, first_state=5).rows.n_states == 0

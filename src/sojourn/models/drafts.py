@@ -109,6 +109,9 @@ def _per_action(table: Mapping[Any, Any], actions: Labels, name: str) -> list[An
 
 def from_pairs(P: Any, offsets: Any, states: Any, actions: Any, first_state: int | None) -> Draft:
     """P[pair, s'], without rewards. `actions` names each pair, or each position within a state."""
+    shape = tuple(getattr(P, "shape", ()))
+    if first_state is not None and len(shape) == 2 and shape[0] == 0:  # a block without states
+        P = Matrix(shape, np.zeros(1, np.int32), np.empty(0, np.int32), np.empty(0))
     matrix = read_matrix(P, "P")
     if len(matrix.shape) != 2:
         raise ModelError(f"P has shape {matrix.shape}, but must be (pairs, states). For P[s, a, s'], use MDP.")
@@ -121,8 +124,8 @@ def from_pairs(P: Any, offsets: Any, states: Any, actions: Any, first_state: int
     codes = None
     if actions is not None and hasattr(actions, "__len__") and len(actions) == pairs != widest:
         actions, codes = _distinct(actions)
-    else:
-        actions = labels_for(actions, widest, "action")
+    elif first_state is None or actions is None or len(actions := Labels(actions, "action")) < widest:
+        actions = labels_for(actions, widest, "action")  # only a block may leave some of them unused
     layout = Layout(labels_for(states, n, "state"), offsets, actions, codes, first_state or 0)
     draft = _unpaid(matrix, layout, as_matrix=first_state is None)
     if codes is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.errors import LabelError
+from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import Ints, owners
 from sojourn.models.labels import Labels, listing
 
@@ -41,7 +41,14 @@ class Layout:
         return pairs - self.offsets[np.searchsorted(self.offsets, pairs.astype(self.offsets.dtype), "right") - 1]
 
     def pairs_of(self, position: int) -> Ints:
-        return np.arange(self.offsets[position], self.offsets[position + 1])
+        """The rows of the state at a position of the whole model."""
+        own = position - self.first_state
+        if not 0 <= own < len(self.offsets) - 1:
+            raise ModelError(
+                f"The rows of state {self.states[position]!r} are not in this block of {len(self.offsets) - 1:,} "
+                "states. Ask the rank that holds them."
+            )
+        return np.arange(self.offsets[own], self.offsets[own + 1])
 
     def action_labels(self, pairs: Ints) -> list[Any]:
         """The action of each pair; None where there is none."""
@@ -64,7 +71,7 @@ class Layout:
         if action not in available:
             choice = f"Choose from {listing(available, len(available))}." if available else "It needs none."
             raise LabelError(f"State {state!r} has no action {action!r}. {choice}")
-        return int(self.offsets[self.states.index(state)]) + available.index(action)
+        return int(self.pairs_of(self.states.index(state))[available.index(action)])
 
     def place(self, pair: int) -> str:
         """A pair, as a message names it."""

@@ -254,6 +254,8 @@ class Model:
             changed = copy.copy(self)
             changed.__dict__["given_gamma"] = as_gamma(gamma, discount_rate)
             return changed
+        if self.rows.all_states is not None and not (P is r is _SAME and absorbing is terminal is None):
+            raise ModelError("In a block of states, P, r, absorbing and terminal cannot change. Call from_pairs again.")
         settings = self.options()
         draft = self.draft if P is _SAME else self._with_probabilities(P, keep_rewards=r is _SAME)
         new_ends = self.mask(terminal)

@@ -319,6 +319,7 @@ def require_model(model: Any) -> Model:
         )
     if model.rows.all_states is not None:
         raise ModelError(
-            f"This model holds only {model.rows.n_states} of its {model.n_states} states. Build it without first_state."
+            f"This model holds only {model.rows.n_states} of its {model.n_states} states. Give device='mpi' to solve, "
+            "evaluate or solve_horizon on every rank, or build it without first_state."
         )
     return model
