@@ -332,3 +332,14 @@ def test_every_kind_of_the_smallest_results_draws():
     results = [sj.solve(ended), sj.solve_horizon(ended, 2), sj.cohort(STUDY, "Review", 0), sj.LQR(1, 1, 1, 1)]
     results += [sj.monte_carlo(STUDY, "Review", 1, seed=0), sj.simulate(sj.examples.student(), "Sleep")]
     assert all(sj.plot(result, kind).layout.title.text for result in results for kind in sj.plot_kinds(result))
+
+
+@pytest.mark.parametrize("kind", ["returns", "graph"])
+def test_a_figure_does_not_start_in_a_terminal_state(kind):
+    chain = sj.MRP(np.eye(40, k=-1) + np.diag(np.arange(40) == 0), np.arange(40), 0.9, terminal=[0])
+    assert "from 1." in sj.plot(chain, kind).layout.title.subtitle.text
+
+
+def test_pairs_too_large_for_a_grid_are_plain_labels():
+    cells = [(10**400, 0), (0, 0), (0, 1), (1, 0), (1, 1)]
+    assert sj.plot(sj.solve(sj.MRP(np.eye(5), range(5), 0.5, states=cells))).data[0].z.tolist() == [[2, 4], [6, 8]]

@@ -235,3 +235,18 @@ def test_the_command_tells_a_log_from_a_faulty_model(tmp_path):
     (tmp_path / "model.csv").write_text("state,next_state,probability\na,a,0.5\n")
     refused = run(tmp_path, "model.csv")
     assert refused.returncode == 2 and "0.5" in refused.stderr and not (tmp_path / "model.html").exists()
+
+
+def test_a_discretised_model_says_that_its_bound_is_for_the_grid(tmp_path):
+    line = sj.discretize(lambda x, a: (x + a, -(x**2)), np.linspace(-1, 1, 5), [-0.5, 0.5], 0.5)
+    for model, warned in ((line, True), (sj.examples.study(), False)):
+        sj.report(model, tmp_path / "page.html")
+        assert ("Every bound on this page is for that grid" in (tmp_path / "page.html").read_text("utf-8")) == warned
+
+
+def test_an_infinite_model_lists_its_actions(show):
+    def step(n, action):
+        yield (n + 1, 1, 0) if action == "climb" else (0, 1, 1 if n == 2 else 0)
+
+    page = show(sj.MDP.from_function(0, ["climb", "jump"], step, 0.5, reward_range=(0, 1)))
+    assert table(page, "values")[:3] == [["0", "climb"], ["1", "climb"], ["2", "jump"]]

@@ -55,7 +55,7 @@ def _is_cell(label: Any) -> bool:
     if not isinstance(label, tuple) or len(label) != 2:
         return False
     row, column = label
-    return isinstance(row, _WHOLE) and isinstance(column, _WHOLE) and abs(row) < 1e15 and abs(column) < 1e15
+    return isinstance(row, _WHOLE) and isinstance(column, _WHOLE) and abs(int(row)) + abs(int(column)) < 2**53
 
 
 def natural_lattice(labels: Labels, model: Model | None, at: Any = None) -> Lattice | None:

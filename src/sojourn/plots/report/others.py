@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from sojourn.models.functions import InfiniteModel
 from sojourn.models.lqr import LQR
 from sojourn.models.pomdp import POMDP
 from sojourn.plots.beliefs import SEARCH_SECONDS
@@ -52,3 +53,7 @@ def values(outline: Outline) -> Iterator[Block]:
             "Action": [spelled(solution.action(state)) for state in model.states],
         }
         yield Table(columns, caption="What the policy does when it is sure of the state.")
+    if isinstance(model, InfiniteModel) and solution.policy:
+        states = [each for each in solution.states[:LISTED_STATES] if solution.policy.get(each) is not None]
+        columns = {"State": list(map(spelled, states)), "Action": [spelled(solution.policy[each]) for each in states]}
+        yield Table(columns, caption="The best action in the states nearest the start.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from sojourn.analysis.discount import effective_horizon
 from sojourn.estimation.findings import counted
+from sojourn.models.continuous import GridMDP
 from sojourn.models.results import bound_text
 from sojourn.plots.figures import drawing
 from sojourn.plots.network import MOST_STATES
@@ -16,6 +17,11 @@ from sojourn.plots.report.blocks import Block, Facts, Figure, Paragraph, Verdict
 from sojourn.plots.report.subject import Subject, number
 from sojourn.solvers.solution import Solution
 from sojourn.teaching.checking import check
+
+_GRID_ERROR = (
+    "The states are the points of a grid. Every bound on this page is for that grid, and leaves out how far it is from "
+    "the continuous problem; solve(model).grid_error estimates that."
+)
 
 
 def summary(subject: Subject) -> Iterator[Block]:
@@ -32,7 +38,9 @@ def summary(subject: Subject) -> Iterator[Block]:
     if subject.fit is not None:  # the solver's bound would pass for the estimate's accuracy
         facts["Steps seen"] = f"{subject.fit.n_transitions:,}"
     elif solution is not None:
-        facts["Error bound"] = bound_text(solution.error_bound)
+        facts["Error bound on the grid" if isinstance(model, GridMDP) else "Error bound"] = bound_text(
+            solution.error_bound
+        )
     yield Facts(facts)
 
 
@@ -109,6 +117,8 @@ def checks(subject: Subject) -> Iterator[Block]:
         accuracy = f"proven to within {bound_text(solution.error_bound)}" if solution.error_bound else "exact"
         earned = ", and so are those that the policy earns" * subject.decides
         entries.append(("ok", f"The {'fitted ' * (subject.fit is not None)}model's values are {accuracy}{earned}."))
+    if isinstance(model, GridMDP):
+        entries.append(("warning", _GRID_ERROR))
     if subject.fit is not None:
         entries.append(("ok", f"Every row of the log is accounted for. {subject.fit.rows}."))
         entries += [("warning", finding.message) for finding in subject.fit.diagnostics]
