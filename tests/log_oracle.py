@@ -45,15 +45,20 @@ def interval(steps, n, gamma, start, level=0.95):
         u = max(np.mean((y[near] - V[j]) ** 2), share(sum(d[near] ** 4), sum(d[near] ** 2)), np.mean(d**2))
         variance += m[j] ** 2 * (count[j] / max(count[j] - 1, 1) * sum(d[source == j] ** 2) + u)
         third += m[j] ** 3 * sum(d[source == j] ** 3)
-    recipes = [(math.sqrt(variance), share(third, variance**1.5), stats.norm.ppf((1 + level) / 2))]
+    recipes = [(math.sqrt(variance), share(third, variance**1.5), stats.norm.ppf((1 + level) / 2), (-1, 1))]
     if (G := len(set(ids))) >= 2:
         psi = np.array([(np.take(m, source) * d)[ids == each].sum() for each in set(ids)])
         skew = share(sum(psi**3), sum(psi**2) ** 1.5)
-        recipes.append((math.sqrt(G / (G - 1) * sum(psi**2)), skew, stats.t.ppf((1 + level) / 2, G - 1)))
+        q = stats.t.ppf((1 + level) / 2, G - 1)
+        recipes.append((math.sqrt(G / (G - 1) * sum(psi**2)), skew, q, (-1, 1)))
+        few = sum(psi**2) ** 2 < 10 * sum(psi**4) and sum(psi**2) > 2 * sum((np.take(m, source) * d) ** 2)
+        if G >= 30 and few and abs(skew) > 0.3:
+            padded = sum(psi**2) + sum(psi**4) / sum(psi**2)
+            recipes.append((math.sqrt(G / (G - 1) * padded), skew, q, (np.sign(skew),)))
     value, limits = start @ V, []
-    for se, k, q in recipes:
+    for se, k, q, sides in recipes:
         h = k * (2 * q**2 + 1) / 6
-        limits += [value - se * (q + max(-h, 0)), value + se * (q + max(h, 0))]
+        limits += [value + side * se * (q + max(side * h, 0)) for side in sides]
     return value, min(limits), max(limits)
 
 
@@ -115,15 +120,20 @@ def score_tests(steps, n, gamma):
         past = earlier.setdefault(step.id, [])
         covariates["heterogeneity"].append([step.state, d, sum(past) / (len(past) + 1)])
         past.append(d)
+    states = [step.state for step in steps]
+    second_half = [2 * states[:at].count(state) >= states.count(state) for at, state in enumerate(states)]
     results = {}
     for name, rows in covariates.items():
         table, v = np.array(rows, dtype=float), np.zeros(len(rows))
+        factor, late = np.zeros(len(rows)), np.array(second_half)[[name != "order" or bool(s.before) for s in steps]]
         for state in set(table[:, 0]):
             own = table[:, 0] == state
             table[own, 1:] -= table[own, 1:].mean(axis=0)
-            v[own] = np.mean(table[own, 1] ** 2)
+            v[own], factor[own] = np.mean(table[own, 1] ** 2), own.sum() / (own.sum() - 1)
+            for half in () if name == "time" else (own & late, own & ~late):
+                table[half, 2:] += table[half, 2:].mean(axis=0)
         d, x = table[:, 1], table[:, 2:]
-        U, B = d @ x, x.T @ (x * (d**2 + v)[:, None]) / 2
+        U, B = d @ x, x.T @ (x * (factor * (d**2 + v))[:, None]) / 2
         statistic = U @ np.linalg.pinv(B) @ U
         p = stats.chi2.sf(statistic, np.linalg.matrix_rank(B))
         p = stats.norm.sf(U[0] / math.sqrt(B[0, 0])) if name == "heterogeneity" else p

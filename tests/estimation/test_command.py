@@ -86,7 +86,8 @@ def test_a_huge_table_says_which_intervals_it_left_out(run, monkeypatch):
     [
         (f"{FIT} --ended false", ["line 4 (id 'a'", "--terminal 'gone'", "--dead-ends censor"]),
         (f"{FIT} --time false --terminal gone --step 1", ["column with --time."]),
-        ("estimate log.csv --time month", ["--time false", "Duplicate time", "line 3", "line 6", "--id"]),
+        ("estimate log.csv --time month", ["--id customer", "--id false"]),
+        ("estimate log.csv --time month --id false", ["--time false", "Duplicate time", "line 3", "line 6", "--id"]),
         ("estimate log.csv --state status", ["'customer', 'month', 'state', 'spend'", "--state"]),
         (f"{FIT} --terminal gone --table values", ["--gamma"]),
         (f"{FIT} --terminal gone -o log.csv", ["-o names the log itself", "replace log.csv"]),

@@ -85,12 +85,45 @@ def test_dates_written_as_whole_numbers(spelling, every, step):
     assert sj.estimate(CLEAN.assign(time=CLEAN["time"] + 200_005)).step == "1"
 
 
-def test_columns_that_went_unused_are_pointed_out():
-    log = CLEAN.rename(columns={"id": "CustomerID", "time": "order_date", "reward": "paid"})
-    found = sj.estimate(log, gamma=0.9).diagnostics
-    assert [each.code for each in found] == ["unused_column", "unused_column", "no_rewards"]
-    assert "be 'CustomerID'?" in found[0].message and "be 'order_date'?" in found[1].message
-    assert not sj.estimate(log, id=False, time=False).diagnostics
+def test_an_unnamed_id_is_refused_if_it_matters():
+    log = CLEAN.rename(columns={"id": "CustomerID"}).drop(columns="time")
+    with pytest.raises(sj.ModelError, match=r"10 trajectories apart\. Give id='CustomerID', or id=False"):
+        sj.estimate(log)
+    for harmless in (7, range(len(log))):
+        assert sj.estimate(log.assign(CustomerID=harmless)).n_transitions == len(log) - 1
+    assert sj.estimate(log, id=False).n_ids == 1
+
+
+def test_an_unnamed_time_is_refused_if_the_rows_are_out_of_order():
+    log = CLEAN.rename(columns={"time": "order_date"})
+    assert "unused_column" in [each.code for each in sj.estimate(log.sort_values("order_date")).diagnostics]
+    assert sj.estimate(log.assign(week_day=log["order_date"] % 7)).n_ids == 10
+    with pytest.raises(sj.ModelError, match=r"'order_date' goes back in row 109\. Give time='order_date'"):
+        sj.estimate(log[::-1])
+    assert sj.estimate(log[::-1], time=False).n_ids == 10
+
+
+def test_values_are_withheld_if_a_column_may_hold_the_rewards():
+    log = CLEAN.rename(columns={"reward": "paid"}).assign(note="none")
+    fit = sj.estimate(log, gamma=0.9)
+    with pytest.raises(sj.ModelError, match="Give reward= one of 'paid', or reward=False"):
+        fit.values  # noqa: B018
+    assert "no_values" in repr(fit) and "paid" not in repr(sj.estimate(log))
+    assert not sj.estimate(log, gamma=0.9, reward=False).values.any()
+    assert not sj.estimate(log.drop(columns="paid"), gamma=0.9).values.any()
+
+
+def test_a_row_with_a_next_state_does_not_count_twice():
+    log = {"id": [1, 1, 2, 2], "time": [0, 1, 5, 5], "state": list("abaa"), "next_state": list("babb")}
+    with pytest.raises(sj.ModelError, match="Duplicate time: row 2"):
+        sj.estimate(log)
+
+
+def test_a_sheet_is_chosen_by_name(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "logs.xlsx") as book:
+        CLEAN.to_excel(book, sheet_name="All", index=False)
+        CLEAN[CLEAN["id"] == CLEAN["id"][0]].to_excel(book, sheet_name="One", index=False)
+    assert [sj.estimate(path, sheet=name).n_ids for name in ("All", "One")] == [10, 1]
 
 
 def test_a_series_in_another_order_is_not_paired_by_position():

@@ -132,7 +132,10 @@ def test_findings_about_size():
     assert "few_ids" not in codes(fitted(paths, gamma=0.5))
     assert {"few_ids", "thin_state"} <= codes(fitted(paths[:3]))
     paths[1] = [(state, 1000.0, 0) for state in [0, 1, 2, 3] * 5]
-    assert "few_ids_dominate" in codes(fitted(paths, gamma=0.5))
+    fit, steps = fitted(paths, gamma=0.5), reference.steps_of(paths)
+    assert "few_ids_dominate" in codes(fit)
+    assert triple(fit, 0) == approx(reference.interval(steps, 4, 0.5, np.eye(4)[0]))
+    assert fit.rewards().row(0)[2:] == approx(reference.interval(steps, 4, 0, np.eye(4)[0]))
 
 
 def test_states_that_may_never_end_have_no_interval():

@@ -216,3 +216,20 @@ GAINING = [("hall", "idle", "hall", 1, 1), ("hall", "try", "out", 1, 0)]
 def test_bad_input(options, message):
     with pytest.raises(sj.ModelError, match=message):
         sj.learn(**{"source": sj.examples.student_mdp(), "method": "q_learning", "steps": 100} | options)
+
+
+def test_the_error_bound_holds_for_the_optimum_and_the_policy(stock):
+    exact = np.array([12840, 11380, 11060]) / 481 * (1 if stock.sense == "min" else -1)
+    rough, fine = (sj.learn(stock, "q_learning", steps, seed=0) for steps in (20, 50_000))
+    for run in (rough, fine):
+        errors = [abs(run.values - truth).max() for truth in (exact, sj.evaluate(stock, run.policy).values)]
+        assert max(errors) <= run.error_bound <= max(errors) + 1e-6
+    assert fine.error_bound < 0.2 < rough.error_bound
+    assert sj.learn(stock, "td", 50_000, seed=0, policy="uniform").error_bound < 0.2
+    assert sj.learn(sj.to_gymnasium(stock), "q_learning", 10, gamma=0.9).error_bound == math.inf
+
+
+def test_the_error_leaves_out_states_that_cannot_occur():
+    model = sj.MRP([[1, 0], [0, 1]], [1, 100], 0.5)
+    for source, options in ((model, {"start": 0}), (sj.to_gymnasium(model, 0), {"gamma": 0.5})):
+        assert sj.learn(source, "q_learning", 500, seed=0, **options).history.error([2, 200])[-1] < 0.01

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import sojourn as sj
+from sojourn.sampling.spread import return_sd
 
 RARE = sj.MRP([[0, 0.01, 0.99], [0, 1, 0], [0, 0, 1]], [[0, 1, 0], [0, 0, 0], [0, 0, 0]], 1, terminal=[1, 2])
 JACKPOT = sj.MRP([[0, 0.01, 0.99], [0, 1, 0], [0, 0, 1]], [0, 1, 0], 0.9)
+LONG_SHOT = sj.MRP([[0, 0.01, 0.5, 0.49], [0, 0.998, 0, 0.002], [0, 0, 0, 1], [0, 0, 0, 1]], [0, 1, 1, 0], 1)
 
 
 @pytest.mark.parametrize(
@@ -17,11 +19,22 @@ JACKPOT = sj.MRP([[0, 0.01, 0.99], [0, 1, 0], [0, 0, 1]], [0, 1, 0], 0.9)
         (RARE, 0, 0.01, 100, 1),  # a third of the samples hold no win
         (RARE, 0, 0.01, 500, 1),
         (JACKPOT, 0, 0.09, 100, 1),
+        (JACKPOT.replace(r=[0, 100, 0], reward_sd=0.1), 0, 9, 100, 1),  # the returns vary even without a win
+        (LONG_SHOT, 0, 5.5, 50, 1),
     ],
 )
 def test_intervals_cover_at_their_rate(model, start, value, episodes, most):
     results = [sj.monte_carlo(model, start, episodes, seed=seed) for seed in range(400)]
     assert 0.925 <= np.mean([each.lower <= value <= each.upper for each in results]) <= most
+
+
+@pytest.mark.parametrize("gamma", [0, 0.7, 1])
+def test_the_least_width_follows_from_the_exact_variance(gamma):
+    model = sj.examples.student(gamma).replace(reward_sd=0.5)
+    start, exact = model.start_weights({"Class 1": 1, "Pass": 2, "Sleep": 1}), sj.return_variance(model)
+    variance = start @ (exact.values + (exact.mean.values - start @ exact.mean.values) ** 2)
+    live = ~model.mask("Sleep")
+    assert return_sd(model.rows, gamma, 0.5, start, live) == pytest.approx(math.sqrt(variance))
 
 
 def test_returns_have_the_true_spread():

@@ -14,7 +14,7 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask
 from sojourn.kernels.jit import SMALL
-from sojourn.models.labels import Labels, plain
+from sojourn.models.labels import plain
 
 Place = Callable[[int], str]
 
@@ -179,11 +179,6 @@ def encode(columns: Sequence[Any], retype: Callable[[list[Any]], list[Any]] = li
         order.sort(key=lambda at: _natural(labels[at]))
     position, labels = {seen[at]: rank for rank, at in enumerate(order)}, [labels[at] for at in order]
     return [Coded(labels, part.lookup([position[label] for label in part.labels])) for part in parts]
-
-
-def as_labels(labels: Sequence[Any], noun: str = "state") -> Labels:
-    numbered = all(type(label) is int and label == at for at, label in enumerate(labels))
-    return Labels(len(labels) if numbered else labels, noun)
 
 
 def sort_keys(column: Any, place: Place) -> Ints:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numbers
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from sojourn.estimation.linking import Linked, terminal_mask
 from sojourn.estimation.log import Log, absent
 from sojourn.estimation.stated import stated_rewards
 from sojourn.estimation.tables import Table
+from sojourn.io.spelling import typed_values
 from sojourn.kernels.arrays import Array, owners
 from sojourn.models.drafts import from_square
 from sojourn.models.labels import Labels
@@ -115,8 +116,6 @@ def counts_in_file(table: Any) -> dict[Any, dict[Any, Any]] | None:
 
 
 def _read_table(table: Any) -> dict[Any, dict[Any, Any]]:
-    from sojourn.io.spelling import typed_values
-
     first, *names = table.frame.columns
     if (
         not names
@@ -130,13 +129,15 @@ def _read_table(table: Any) -> dict[Any, dict[Any, Any]]:
     return _nested(labels[: len(cells)], labels[len(cells) :], cells)
 
 
+def read_counts_file(path: Any, sheet: str | None) -> dict[Any, dict[Any, Any]]:
+    from sojourn.io.tables import open_table
+
+    return _read_table(open_table(path, sheet=sheet))
+
+
 def _read_counts(counts: Any, states: Any) -> Draft:
     if isinstance(counts, LabelledMatrix):
         counts, states = counts.values, counts.columns if states is None else states
-    elif isinstance(counts, str | os.PathLike):
-        from sojourn.io.tables import open_table
-
-        counts = _read_table(open_table(counts))
     elif is_frame(counts) and (parts := frame_parts(counts))[0] is not None and parts[1] != Labels(len(parts[1])):
         counts = _nested(parts[0], parts[1], parts[2])
     try:
@@ -185,5 +186,6 @@ def link_counts(counts: Any, states: Any, terminal: Any, reward: Any) -> Linked:
         reward = dict(zip(labels, reward, strict=True))
     paid = absent() if reward is None else stated_rewards(reward, labels, source)
     keys, moves = source * len(labels) + target, owners(np.arange(size + 1))
-    log = Log(labels, None, ends, keys, moves, np.array([0, size]), None, paid, absent(), number[used], True)
+    log = Log(labels, None, ends, keys, moves, np.array([0, size]), reward=paid, repeats=number[used])
+    log = replace(log, known_rewards=True)
     return Linked(log, {"terminal": int(number[~used].sum())}, [])

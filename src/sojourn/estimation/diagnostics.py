@@ -9,13 +9,14 @@ import numpy as np
 import scipy  # which loads its special functions only when they are used
 
 from sojourn.estimation.findings import Finding
-from sojourn.estimation.intervals import ratio, unit_of
+from sojourn.estimation.intervals import ENOUGH, ratio, unit_of
 from sojourn.estimation.log import Log
 from sojourn.kernels import logs
 from sojourn.kernels.arrays import Array, Floats
+from sojourn.kernels.readiness import runner
 from sojourn.solvers.solution import Solution
 
-ENOUGH = 30  # transitions from a state, or ids
+_FEWEST = 8  # transitions from a state that takes part in a test
 _FLAG_BELOW = 0.01
 _ROUNDING = 1e-10  # below this share of its size, a quantity does not vary
 
@@ -74,19 +75,37 @@ def _scores(log: Log, values: Floats, gamma: float) -> Iterator[tuple[Floats, Fl
     time = _times(log)
     cuts = np.quantile(time[log.move >= 0], [0.25, 0.5, 0.75], method="lower", overwrite_input=True).astype(float)
     scale = 1 / unit_of(values, log.reward_range)
-    columns = log.reward, time, cuts, log.pair, log.source, log.target, shift, values, scale
+    middle = runner(logs.middle_rows, len(log.move))(log.move, log.pair, log.pair_tally.count)
+    covariates = logs.Covariates(time, cuts, log.source, log.target, shift, values, middle, scale)
 
     def sums(means: Floats) -> Floats:
-        return log.over_ids(logs.score_sums, *columns, means, size=len(log.pair_keys), width=3)
+        return log.summed(logs.score_sums, log.starts, covariates, means, size=2 * len(middle), width=3)
 
-    totals = sums(np.empty((0, 3, 6)))
-    means = ratio(totals, totals[:, :, :1])
-    means[:, :, 2] = np.maximum(means[:, :, 2] - means[:, :, 1] ** 2, 0)
-    for test, table in enumerate(sums(means)):
+    halves = sums(np.empty((0, 3, 6))).reshape(-1, 2, 3, 6)
+    means = _centres(halves)
+    totals = halves.sum(axis=1) * (means[:, 0, :, :1] > 0)
+    for test, table in enumerate(sums(means.reshape(-1, 3, 6))):
         count, spread = totals[:, test, 0], table[:3] + np.tril(table[:3], -1).T
-        noisy = count @ means[:, test, 2] > _ROUNDING * totals[:, test, 2].sum() + 1e-26 * count.sum()
+        noisy = count @ means[:, 0, test, 2] > _ROUNDING * totals[:, test, 2].sum() + 1e-26 * count.sum()
         varies = noisy & (spread.diagonal() > _ROUNDING**2 * table[4])
         yield table[3, varies], spread[np.ix_(varies, varies)], float(count.sum())
+
+
+def _centres(halves: Floats) -> Floats:
+    """The `means` of `score_sums`, from its totals by state, half, test and quantity.
+
+    A state's mean of a covariate takes in later visits, which earlier residuals have shaped. Centring on it biases U by
+    a constant per state, enough to flag any log with hundreds of states. Centring each half on its own mean doubles
+    that bias, so twice the first centre less the second has none. Times are shaped by nothing.
+    """
+    totals = halves.sum(axis=1, keepdims=True)
+    count = totals[..., 0]
+    means = np.repeat(ratio(totals, totals[..., :1]), 2, axis=1)
+    means[..., 0] = ratio(count, count - 1) * (count >= _FEWEST)
+    means[..., 2] = np.maximum(means[..., 2] - means[..., 1] ** 2, 0)
+    history = np.s_[:, :, ::2]  # the tests of order and heterogeneity
+    means[history][..., 3:] += means[history][..., 3:] - ratio(halves[history][..., 3:], halves[history][..., :1])
+    return means
 
 
 def _quadratic_form(score: Floats, spread: Floats) -> tuple[float, int]:

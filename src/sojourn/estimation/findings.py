@@ -8,10 +8,16 @@ from typing import Any
 from sojourn.kernels.arrays import Ints
 from sojourn.models.labels import Labels, listing
 
+UNUSED_REWARD = "unused_reward"  # the code of the one finding that withholds the values
+
 
 @dataclass(frozen=True)
 class Finding:
-    """Something to know before trusting an estimate. A statistical test adds its `p_value` and `effect` size."""
+    """Something to know before trusting an estimate.
+
+    `code` names its kind, `message` explains it, and `states` are those concerned. A statistical test adds its
+    `p_value` and `effect` size.
+    """
 
     code: str
     message: str
@@ -29,19 +35,35 @@ class Finding:
         return f"{self.code}: {self.message}"
 
 
+class Findings(list[Finding]):
+    """A list that prints one finding to a line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self)) or "[]"
+
+
 @dataclass(frozen=True)
 class RowCounts:
     """What became of the rows of a log. The fields sum to `total`."""
 
     transitions: int
-    censored: int = 0  # an id's last row, which only supplies a next state
-    terminal: int = 0  # in a terminal state
-    unknown: int = 0  # the state is null
+    """Rows that were counted as a step."""
+    censored: int = 0
+    """An id's last row, which only supplies a next state."""
+    terminal: int = 0
+    """Rows in a terminal state."""
+    unknown: int = 0
+    """Rows whose state is null."""
     before_unknown: int = 0
+    """Rows whose next state is null."""
     before_gap: int = 0
+    """Rows left out by `gaps="split"`."""
     zero_weight: int = 0
+    """Rows with the weight 0."""
     into_dead_ends: int = 0
-    other_actions: int = 0  # left out in evaluating a policy
+    """Rows left out by `dead_ends="censor"`."""
+    other_actions: int = 0
+    """Rows left out in evaluating a policy."""
 
     @property
     def total(self) -> int:
@@ -50,6 +72,15 @@ class RowCounts:
     def __str__(self) -> str:
         parts = (f"{count:,} {name.replace('_', ' ')}" for name, count in vars(self).items() if count)
         return f"{counted(self.total, 'row')}: {', '.join(parts)}"
+
+
+@dataclass(frozen=True)
+class Account:
+    """How a log was read: the fate of its rows, what was noticed on the way, and the time between two rows."""
+
+    rows: RowCounts
+    findings: tuple[Finding, ...]
+    step: str | None
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy  # which loads its special functions only when they are used
@@ -15,8 +16,12 @@ from sojourn.graph.reach import Graph
 from sojourn.kernels import logs
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask
 from sojourn.models.finite import Model
+from sojourn.models.results import digits
 
+ENOUGH = 30  # transitions from a state, or ids
 _BLOCK_CELLS = 1_000_000  # in one block of transposed solves
+_LOPSIDED = 0.3  # a skew of the estimate that ids with normal effects seldom reach
+_BY_CHANCE = 1e-4
 
 
 def ratio(top: Array, bottom: Array) -> Floats:
@@ -30,11 +35,36 @@ def unit_of(*sizes: Array) -> float:
     return math.ldexp(1.0, min(max(math.frexp(largest)[1], -1000), 1000))
 
 
-def _margins(variance: Floats, third: Floats, quantile: float) -> Floats:
+def serial(inflation: Floats, blocks: Any) -> Mask:
+    """Whether the blocks of a lone id vary by more than chance allows if the steps are those of a Markov chain."""
+    freedom = np.maximum(blocks - 1, 1)
+    return inflation * freedom > scipy.special.chdtri(freedom, _BY_CHANCE)
+
+
+def _skew(variance: Floats, third: Floats) -> Floats:
+    return ratio(third, variance * np.sqrt(variance))
+
+
+def _margins(variance: Floats, skew: Floats, quantile: float) -> Floats:
     """How far an interval reaches below and above its estimate. It is stretched on the side of the skew."""
-    error = np.sqrt(variance)
-    stretch = ratio(third, variance * error) * (2 * quantile**2 + 1) / 6
-    return error * (quantile + np.maximum([-stretch, stretch], 0))
+    stretch = skew * (2 * quantile**2 + 1) / 6
+    return np.sqrt(variance) * (quantile + np.maximum([-stretch, stretch], 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """For several estimates, the sums of the powers of what each transition, and each cluster, adds to the error."""
+
+    squares: Floats
+    floored: Floats
+    cubes: Floats
+    cluster_powers: Floats  # the second, third and fourth
+
+    @property
+    def dominated(self) -> Mask:
+        """Whether the clusters differ, and fewer than ten hold most of the variance."""
+        second, _, fourth = self.cluster_powers
+        return (second**2 < 10 * fourth) & (second > 2 * self.squares)
 
 
 class Residuals:
@@ -45,9 +75,10 @@ class Residuals:
         self.count = log.pair_tally.count
         self.unit = unit_of(centre, ahead, log.reward_range)
         self._centre = centre / self.unit
-        self._terms = log.pair, ahead - centre[log.pair], ratio(self.count, log.pair_tally.mass) / self.unit
-        sums = log.over_ids(logs.residual_powers, log.reward, log.weight, log.repeats, *self._terms, size=len(centre))
-        self._sum, self.squares, self.cubes, self._fourths, self.id_squares, self.id_cubes = sums.T
+        self._terms = ahead - centre[log.pair], ratio(self.count, log.pair_tally.mass) / self.unit
+        sums = log.summed(logs.residual_powers, log.clusters, *self._terms, size=len(centre))
+        self._sum, self.squares, self.cubes, self._fourths = sums.T[:4]
+        self.cluster_powers = sums.T[4:]  # the second, third and fourth of each cluster's own sum
 
     @cached_property
     def floored(self) -> Floats:
@@ -65,21 +96,28 @@ class Residuals:
         return self.count / np.maximum(self.count - 1, 1) * self.squares + np.maximum(local, surprise).clip(overall)
 
     def influence_powers(self, influence: Floats) -> Floats:
-        """The sums over ids of psi^2, psi^3 and psi^4, for each column."""
+        """The sums over clusters of psi^2, psi^3 and psi^4, for each column."""
         log, width = self.log, influence.shape[1]
-        if log.n_ids < 2:
+        if log.n_clusters < 2:
             return np.zeros((3, width))
-        arguments = log.reward, log.weight, *self._terms, np.ascontiguousarray(influence)
-        return log.over_ids(logs.influence_powers, *arguments, size=len(influence), width=1 + width // 4)
+        arguments = *self._terms, np.ascontiguousarray(influence)
+        return log.summed(logs.influence_powers, log.clusters, *arguments, size=len(influence), width=1 + width // 4)
 
-    def margins(self, variance: Floats, third: Floats, id_squares: Floats, id_cubes: Floats) -> Floats:
+    def margins(self, spread: Spread) -> Floats:
         """The outermost of the floored and the clustered margins, in the units of the rewards."""
-        p, ids = (1 + self._level) / 2, self.log.n_ids
-        margins = _margins(variance, third, scipy.special.ndtri(p))
-        if ids >= 2:
-            clustered = _margins(id_squares, id_cubes, scipy.special.stdtrit(ids - 1, p)) * math.sqrt(ids / (ids - 1))
-            margins = np.maximum(margins, clustered)
-        return margins * self.unit
+        p, ids, count = (1 + self._level) / 2, self.log.n_ids, self.log.n_clusters
+        margins = _margins(spread.floored, _skew(spread.floored, spread.cubes), scipy.special.ndtri(p))
+        if count < 2:
+            return margins * self.unit
+        second, third, fourth = spread.cluster_powers
+        skew = _skew(second, third)
+        variance = np.array([second, second])
+        if ids >= ENOUGH:  # as with a thin state, allow for one more surprise, on the side where they came
+            variance += ratio(fourth, second) * (spread.dominated & (np.array([-skew, skew]) > _LOPSIDED))
+        if ids < 2:  # an estimate may rest on a few of the blocks, which shows as kurtosis
+            variance *= serial(ratio(second, spread.squares), np.minimum(3 * ratio(second**2, fourth), count))
+        clustered = _margins(variance * count / (count - 1), skew, scipy.special.stdtrit(count - 1, p))
+        return np.maximum(margins, clustered) * self.unit
 
 
 def reward_limits(log: Log, level: float) -> tuple[Floats, Floats]:
@@ -89,17 +127,21 @@ def reward_limits(log: Log, level: float) -> tuple[Floats, Floats]:
         return r, r
     d = Residuals(log, r, np.zeros(len(log.keys)), level)
     m = ratio(np.ones(len(r)), d.count)
-    below, above = d.margins(m**2 * d.floored, m**3 * d.cubes, m**2 * d.id_squares, m**3 * d.id_cubes)
+    clustered = m ** np.array([[2], [3], [4]]) * d.cluster_powers
+    below, above = d.margins(Spread(m**2 * d.squares, m**2 * d.floored, m**3 * d.cubes, clustered))
     return r - below, r + above
 
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate and its confidence limits."""
+    """An estimated `value`, and its `lower` and `upper` confidence limits."""
 
     value: float
     lower: float
     upper: float
+
+    def __repr__(self) -> str:
+        return f"Interval({', '.join(f'{name}={digits(each, most=6)}' for name, each in vars(self).items())})"
 
 
 class ValueIntervals:
@@ -133,9 +175,8 @@ class ValueIntervals:
         d = self._residuals
         m = ratio(self._visits.from_starts(starts), d.count[:, None])
         squared = m * m
-        id_squares, id_cubes, id_fourths = d.influence_powers(m)
-        dominated = (id_squares**2 < 10 * id_fourths) & (id_squares > 2 * (d.squares @ squared))
-        return d.margins(d.floored @ squared, d.cubes @ (squared * m), id_squares, id_cubes), dominated
+        spread = Spread(d.squares @ squared, d.floored @ squared, d.cubes @ (squared * m), d.influence_powers(m))
+        return d.margins(spread), spread.dominated & (d.log.n_ids > 1)
 
     def limits(self, positions: Ints) -> Floats:
         """The lower limits of these states, and their upper ones."""

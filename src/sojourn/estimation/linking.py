@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import LabelError, ModelError
-from sojourn.estimation.coding import Place, as_labels
+from sojourn.estimation.coding import Place
 from sojourn.estimation.findings import Finding, counted
 from sojourn.estimation.log import Log, absent
 from sojourn.estimation.ordering import id_starts, sorting_order
 from sojourn.estimation.tables import Table
 from sojourn.estimation.times import Spacing, Step, find_spacing
+from sojourn.io.spelling import END, compact_labels, typed_values
 from sojourn.kernels.arrays import Array, Ints, Mask, index_type
 from sojourn.kernels.threads import in_parallel
-from sojourn.models.gymnasium import END
 from sojourn.models.labels import Labels
 
 # In place of a next state: why a row is no transition. A null state is coded -1, and so is the next state before it.
@@ -26,9 +26,10 @@ _FATES = {"before_unknown": -1, "censored": -2, "before_gap": -3, "terminal": -4
 
 def find_label(labels: Labels, label: Any) -> int:
     """A label's position. Numbers and text that print alike match, since files and commands hold only text."""
-    position = labels.find(label)
-    if position is None:
-        position = next((at for at, known in enumerate(labels) if str(known) == str(label)), None)
+    for form in (label, str(label), *typed_values([str(label)])):
+        if (position := labels.find(form)) is not None:
+            return position
+    position = next((at for at, known in enumerate(labels) if str(known) == str(label)), None)
     return labels.index(label) if position is None else position
 
 
@@ -56,7 +57,7 @@ class Linker:
 
     def __init__(self, table: Table, states: Labels, terminal: Mask) -> None:
         self.states, self.terminal, self.findings = states, terminal, list(table.findings)
-        self.actions = None if table.action is None else as_labels(table.action.labels, "action")
+        self.actions = None if table.action is None else compact_labels(table.action.labels, "action")
         self._place = table.place
         self._order = sorting_order(table.id, None if table.time is None else table.time.values)
         columns: list[Any] = [table.reward, table.id, table.state.codes, table.time and table.time.values, table.weight]
@@ -82,10 +83,13 @@ class Linker:
         else:
             following = self.named_next.copy()
         self._mark_unusable(following)
-        if self.time is not None and self.named_next is None:
-            step = self._check_times(following, step, gaps)
-        elif step is not None and self.time is None:
+        if step is not None and self.time is None:
             raise ModelError("step is given, but the log has no times. Name their column with time=.")
+        if self.time is not None and len(self.lasts) < len(self.state):
+            if self.named_next is None:
+                step = self._check_times(following, step, gaps)
+            elif len(self.lasts) > 1:  # each row is a whole transition, but must not count twice
+                self._time_differences()
         self._mark_endings(following)
         self._check_weights(following)
         if self.action is not None:
@@ -149,10 +153,9 @@ class Linker:
                 f"{self.states[onward[at]]!r}. Give each new episode its own id, or take the state out of terminal=."
             )
 
-    def _check_times(self, following: Ints, step: Step | None, gaps: str) -> Step | None:
+    def _time_differences(self) -> tuple[Array, Array]:
+        """From each row to the next of its id, and the distinct ones among them. Refuses a duplicate time."""
         assert self.time is not None
-        if len(self.lasts) == len(self.state):
-            return step
         apart = np.diff(self.time.values)
         apart[self.lasts[:-1]] = apart[self.starts[np.argmax(np.diff(self.starts) > 1)]]  # from one id to the next
         distinct = apart[:1] if apart.min() == apart.max() else np.unique(apart)
@@ -163,6 +166,11 @@ class Linker:
                 f"Duplicate time: {self.place(row)} and {self.place(row + 1)} are the same step. {advice}, "
                 "or give time=False to take the rows in their order."
             )
+        return apart, distinct
+
+    def _check_times(self, following: Ints, step: Step | None, gaps: str) -> Step | None:
+        assert self.time is not None
+        apart, distinct = self._time_differences()
         spacing = find_spacing(distinct, self.time, step)
         if gaps != "ignore" and (distinct[0] < spacing.shortest or distinct[-1] > spacing.longest):
             self._mark_gaps(following, apart, spacing, gaps)
@@ -252,8 +260,8 @@ class Linker:
         keys, move = (np.arange(n * n * width), key) if n * n * width <= len(key) // 4 else _distinct(key)
         reward, weight = (absent() if each is None else self._own(each) for each in (self.reward, self.weight))
         times = None if self.time is None else self.time.values
-        log = Log(self.states, self.actions, self.terminal, keys, move, self.starts, times, reward, weight)
-        log = replace(log, known_rewards=known_rewards)
+        columns: dict[str, Any] = {"time": times, "reward": reward, "weight": weight, "known_rewards": known_rewards}
+        log = Log(self.states, self.actions, self.terminal, keys, move, self.starts, **columns)
         return log.keeping(log.tally.count > 0)
 
     def _own(self, column: Array) -> Array:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -14,20 +13,15 @@ from sojourn.backends.parts import Parts
 from sojourn.graph.reach import Graph
 from sojourn.kernels import logs
 from sojourn.kernels.arrays import Array, Floats, Ints, Mask, index_type, starts_of
-from sojourn.kernels.jit import Kernel
+from sojourn.kernels.jit import SMALL, Kernel
+from sojourn.kernels.readiness import runner
 from sojourn.kernels.threads import thread_count
 from sojourn.models.finite import MDP, MRP
 from sojourn.models.labels import Labels
 from sojourn.models.rows import Rows
 from sojourn.models.transitions import Transitions
 
-_steps_run: Counter[Kernel] = Counter()
-
-
-def form_of(kernel: Kernel, steps: int) -> Callable[..., Any]:
-    """Many small logs in one process, as in a bootstrap, repay compiling just as one large log does."""
-    _steps_run[kernel] += steps
-    return kernel.sized(_steps_run[kernel])
+_FEWEST_BLOCKS, _SHORTEST_BLOCK = 30, 10
 
 
 def absent() -> Floats:
@@ -94,7 +88,7 @@ class Log:
 
     @cached_property
     def tally(self) -> Tally:
-        tally_moves = form_of(logs.tally_moves, len(self.move))
+        tally_moves = runner(logs.tally_moves, len(self.move))
         with np.errstate(invalid="ignore", over="ignore"):  # rewards are checked once it is known which are used
             count, mass, squared, anchor, excess = tally_moves(
                 self.move, self.reward, self.weight, self.repeats, len(self.keys)
@@ -108,7 +102,25 @@ class Log:
     @cached_property
     def n_ids(self) -> int:
         """How many ids have transitions."""
-        return int(np.count_nonzero(np.maximum.reduceat(self.move, self.starts[:-1]) >= 0))
+        return self._count_used(self.starts)
+
+    @cached_property
+    def clusters(self) -> Ints:
+        """Where each run of rows begins that is taken to be independent of the others.
+
+        They are the ids. A lone id is cut into blocks, which grow in both length and number with the log.
+        """
+        if self.n_ids > 1 or len(self.repeats) or self.n_transitions < _FEWEST_BLOCKS * _SHORTEST_BLOCK:
+            return self.starts
+        blocks = max(_FEWEST_BLOCKS, math.isqrt(self.n_transitions))
+        return np.arange(blocks + 1) * len(self.move) // blocks
+
+    @cached_property
+    def n_clusters(self) -> int:
+        return self.n_ids if self.clusters is self.starts else self._count_used(self.clusters)
+
+    def _count_used(self, starts: Ints) -> int:
+        return int(np.count_nonzero(np.maximum.reduceat(self.move, starts[:-1]) >= 0))
 
     @cached_property
     def reward_range(self) -> Floats:
@@ -116,11 +128,15 @@ class Log:
         used = self.move[: len(self.reward)] >= 0
         return np.array([self.reward.min(where=used, initial=0.0), self.reward.max(where=used, initial=0.0)])
 
-    def over_ids(self, kernel: Kernel, *arguments: Any, size: int, width: int = 1) -> Floats:
-        """A kernel's sums over all ids. Each thread fills its own table of `size` rows, so a large table gets one."""
-        rows = len(self.move)
-        parts = Parts(self.starts) if size * thread_count() <= rows else Parts.whole(len(self.starts) - 1)
-        return reduce(np.add, parts.run(form_of(kernel, rows * width), self.starts, self.move, *arguments))
+    def summed(self, kernel: Kernel, starts: Ints, *arguments: Any, size: int, width: int = 1) -> Floats:
+        """A kernel's sums over the ids or clusters that begin at `starts`.
+
+        Each thread fills its own table of `size` rows, so a large table gets one. A row costs about `width` steps.
+        """
+        rows, steps = len(self.move), logs.Steps(starts, self.move, self.reward, self.weight, self.repeats, self.pair)
+        shared = rows > SMALL and size * thread_count() <= rows
+        parts = Parts(starts) if shared else Parts.whole(len(starts) - 1)
+        return reduce(np.add, parts.run(runner(kernel, rows * width), steps, *arguments))
 
     def keeping(self, moves: Mask) -> Log:
         """The log in which only the rows that make `moves` are transitions."""
@@ -192,23 +208,19 @@ class Log:
     @cached_property
     def neighbours(self) -> tuple[Ints, Ints]:
         """The pattern of C + C' + I over the model's rows. With actions, a pair's neighbours take the same action."""
-        from scipy import sparse
-
         n, here, there = len(self.pair_keys), self.pair, self.target
         if self.actions is not None:
             wanted = self.target * self.n_actions + self.action
             there = np.searchsorted(self.pair_keys, wanted).clip(max=n - 1)
             seen = self.pair_keys[there] == wanted
             here, there = here[seen], there[seen]
-        moves = sparse.csr_array((np.ones(len(here), dtype=bool), (here, there)), shape=(n, n))
-        return (moves + moves.T + sparse.eye_array(n, dtype=bool)).nonzero()
+        keys = np.sort(np.concatenate([here * n + there, there * n + here, np.arange(n) * (n + 1)]))
+        return np.divmod(keys[np.diff(keys, prepend=-1) > 0], n)
 
     def model(self, gamma: Any, sense: str) -> MRP | MDP:
         """Shares and mean rewards. States that are never left are terminal in it."""
         action = None if self.actions is None else self.action
-        table = Transitions(
-            self.states, self.source, self.target, self.probability, self.pair_tally.reward[self.pair], self.actions,
-            action,
-        )  # fmt: skip
+        reward = self.pair_tally.reward[self.pair]
+        table = Transitions(self.states, self.source, self.target, self.probability, reward, self.actions, action)
         kind = MRP if self.actions is None else MDP
         return kind.from_transitions(table, gamma, terminal=~self.left, sense=sense)

@@ -12,7 +12,7 @@ import numpy as np
 from sojourn.errors import ModelError, SojournError
 from sojourn.estimation import diagnostics
 from sojourn.estimation.crossfit import cross_fitted_log
-from sojourn.estimation.findings import Finding, RowCounts, counted
+from sojourn.estimation.findings import UNUSED_REWARD, Account, Finding, Findings, counted
 from sojourn.estimation.influence import FACTORISED_STATES
 from sojourn.estimation.intervals import Interval, ValueIntervals, reward_limits
 from sojourn.estimation.log import Log
@@ -68,20 +68,20 @@ class Limits(LabelledVector):
 class Estimate(LabelledVector):
     """A model fitted to a log, its values, and their confidence intervals, which hold state by state.
 
+    `model` is the fitted `MRP`, or `MDP` if there are actions, over `states` and with the discount `gamma`. It rests on
+    `n_transitions` transitions of `n_ids` ids, one `step` apart; `rows` says what became of every row.
+
     Values, intervals and diagnostics are computed when first read. `error_bound` is the error of solving the fitted
-    model; `lower` and `upper` say how far sampling may have led it astray.
+    model; `lower` and `upper` say how far sampling may have led it astray, and hold the truth at the rate `level`.
     """
 
     name = "value"
 
-    def __init__(
-        self, log: Log, gamma: Any, sense: str, level: float, rows: RowCounts, findings: tuple[Finding, ...] = (),
-        step: str | None = None,
-    ) -> None:  # fmt: skip
-        self._log, self._findings = log, findings
+    def __init__(self, log: Log, gamma: Any, sense: str, level: float, account: Account) -> None:
+        self._log, self._account = log, account
         self.model: MRP | MDP = log.model(gamma, sense)
         self.states = self.labels = self.model.states
-        self.gamma, self.level, self.rows, self.step = self.model.gamma, level, rows, step
+        self.gamma, self.level, self.rows, self.step = self.model.gamma, level, account.rows, account.step
         self.n_transitions, self.n_ids = log.n_transitions, log.n_ids
 
     @cached_property
@@ -89,10 +89,14 @@ class Estimate(LabelledVector):
         """`solve` of the fitted model."""
         if self.gamma is None:
             raise ModelError("Values need a discount, and none is guessed. Give estimate gamma= (1 for no discount).")
+        for finding in self._account.findings:
+            if finding.code == UNUSED_REWARD:
+                raise ModelError(finding.message)
         return solve(self.model)
 
     @property
     def values(self) -> Floats:  # type: ignore[override]
+        """The values of the fitted model, in the order of `states`; with actions, its optimal ones."""
         return self.solution.values
 
     @property
@@ -120,15 +124,18 @@ class Estimate(LabelledVector):
 
     @cached_property
     def lower(self) -> Limits:
+        """The lower confidence limit of each state's value."""
         return Limits(self._limits, self.states, "lower")
 
     @cached_property
     def upper(self) -> Limits:
+        """The upper confidence limit of each state's value."""
         return Limits(self._limits, self.states, "upper")
 
     def interval(self, start: Any) -> Interval:
         """The mean value of a cohort, with its limits. `start` is a state, or weights over states."""
-        each = [intervals.of_cohort(self.model.start_weights(start)) for intervals in self._intervals]
+        weights = self.model.start_weights(start)
+        each = [intervals.of_cohort(weights) for intervals in self._intervals]
         return Interval(each[0].value, min(one.lower for one in each), max(one.upper for one in each))
 
     def evaluate(self, policy: Any) -> Estimate:
@@ -155,7 +162,7 @@ class Estimate(LabelledVector):
 
     def _on(self, log: Log) -> Estimate:
         rows = replace(self.rows, transitions=log.n_transitions, other_actions=self.n_transitions - log.n_transitions)
-        return Estimate(log, self.model.given_gamma, self.model.sense, self.level, rows, self._findings, self.step)
+        return Estimate(log, self.model.given_gamma, self.model.sense, self.level, replace(self._account, rows=rows))
 
     def _table(self, pairs: Ints, columns: dict[str, Any]) -> Any:
         """A frame whose rows begin with the state and action of these rows of the model."""
@@ -222,13 +229,14 @@ class Estimate(LabelledVector):
         return self._table(pairs, {name: column[pairs] for name, column in numbers.items()})
 
     @property
-    def diagnostics(self) -> list[Finding]:
+    def diagnostics(self) -> Findings:
         """What to know before trusting the estimate. Empty if nothing was found."""
-        findings = [*self._findings, *label_findings(self.states, "state")]
+        findings = [each for each in self._account.findings if each.code != UNUSED_REWARD]
+        findings += label_findings(self.states, "state")
         if self._log.actions is not None:
             findings += [replace(each, states=()) for each in label_findings(self._log.actions, "action")]
         findings += diagnostics.size_findings(self._log)
-        return findings if self.gamma is None else findings + self._value_findings()
+        return Findings(findings if self.gamma is None else findings + self._value_findings())
 
     def _value_findings(self) -> list[Finding]:
         try:
@@ -244,7 +252,7 @@ class Estimate(LabelledVector):
             message = "With gamma 1, there is no interval for states that may never reach a terminal one"
             findings.append(Finding.about("never_ends", message, self.states, endless))
         if len(dominated := np.flatnonzero(np.any([each.dominated for each in intervals], axis=0))):
-            message = "A few ids account for most of the uncertainty, so these states' intervals may be too narrow"
+            message = "A few ids account for most of the uncertainty, and the log may lack others like them. The states"
             findings.append(Finding.about("few_ids_dominate", message, self.states, dominated))
         return findings + self._tests
 
@@ -269,9 +277,11 @@ class Estimate(LabelledVector):
         return columns
 
     def to_polars(self) -> Any:
+        """A row per state: its count, value and limits, and with actions the cross-fitted value and best action."""
         return polars_frame({"state": self.states, **self.columns()})
 
     def to_pandas(self) -> Any:
+        """The table of `to_polars`, indexed by state."""
         return import_pandas().DataFrame(self.columns(), index=pandas_index(self.states), copy=True)
 
     def summary(self) -> str:

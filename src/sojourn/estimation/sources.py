@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from sojourn.errors import ModelError
 from sojourn.estimation import coding
 from sojourn.estimation.coding import Coded, Place
+from sojourn.io.spelling import header_key, typed_values
 from sojourn.kernels.arrays import Floats
 from sojourn.models.labels import listing
 from sojourn.models.matrices import is_frame
@@ -28,7 +29,8 @@ class Columns:
         """The column of that name, in any case or spacing; None if there is none."""
         if wanted in self.columns:
             return wanted
-        alike = [name for name in self.columns if _loosely(name) == _loosely(wanted)]
+        alike = [name for name in self.columns if header_key(name) == header_key(wanted)]
+        alike = [name for name in alike if str(name).casefold() == str(wanted).casefold()] or alike
         if len(alike) > 1:
             raise ModelError(f"The columns {listing(alike, len(alike))} could each be {wanted!r}. Name one exactly.")
         return alike[0] if alike else None
@@ -55,26 +57,25 @@ class Columns:
 class FileColumns(Columns):
     """Cells of CSV and XLSX files are text, so whole numbers among them are recognised here."""
 
-    def __init__(self, path: Any, roles: Mapping[str, Any]) -> None:
+    def __init__(self, path: Any, roles: Mapping[str, Any], sheet: str | None) -> None:
         from sojourn.io.tables import open_table
 
         def names_of(*chosen: str) -> set[str]:
-            return {_loosely(role if roles[role] is None else roles[role]) for role in chosen if is_name(roles[role])}
+            return {header_key(role if roles[role] is None else roles[role]) for role in chosen if is_name(roles[role])}
 
         key, numbers = names_of("state"), names_of("reward", "weight") - names_of("state", "id", "action")
-        self.table = open_table(
-            path, lambda cells: len(key) > 0 and sum(map(bool, cells)) > 1 and key <= set(map(_loosely, cells)),
-            lambda name: _loosely(name) in numbers,
-        )  # fmt: skip
+
+        def is_header(cells: Sequence[str]) -> bool:
+            return len(key) > 0 and sum(map(bool, cells)) > 1 and key <= set(map(header_key, cells))
+
+        self.table = open_table(path, is_header, lambda name: header_key(name) in numbers, sheet=sheet)
         for name, header in self.table.headers.items():
-            if name != header and _loosely(header) in names_of(*roles):
+            if name != header and header_key(header) in names_of(*roles):
                 raise ModelError(f"{self.table.name} has two columns named {header!r}. Rename one.")
         super().__init__(self.table.frame.to_dict(), self.table.place)
         self._typed = not os.fspath(path).lower().endswith(".parquet")
 
     def labels(self, texts: list[Any]) -> list[Any]:
-        from sojourn.io.spelling import typed_values
-
         return typed_values(texts) if self._typed and all(isinstance(text, str) for text in texts) else texts
 
     def ids(self, name: Any) -> Any:
@@ -86,13 +87,7 @@ class FileColumns(Columns):
         return whole if not whole.has_nulls() and (whole.cast(str) == cells).all() else cells
 
     def numbers(self, name: Any, place: Place) -> Floats:
-        if str((cells := self.columns[name]).dtype) == "String":  # a reward that is never used may be missing
-            self.table.frame = self.table.frame.with_columns(cells.set(cells.is_in(coding.NO_NUMBER), None))
-        return self.table.numbers(name, blank=np.nan)
-
-
-def _loosely(name: Any) -> str:
-    return "".join(letter for letter in str(name).casefold() if letter not in " _-\t")
+        return self.table.numbers(name, blank=np.nan, missing=coding.NO_NUMBER)  # an unused reward may be missing
 
 
 def is_name(value: Any) -> bool:
@@ -175,10 +170,10 @@ def _joined(paths: Any, lengths: list[int], role: str) -> Any:
     return list(itertools.chain.from_iterable(pieces))
 
 
-def open_log(log: Any, roles: dict[str, Any]) -> Columns:
+def open_log(log: Any, roles: dict[str, Any], sheet: str | None = None) -> Columns:
     """The columns of a log. Values given beside a list of sequences become columns too, and leave `roles`."""
     if isinstance(log, str | os.PathLike):
-        return FileColumns(log, roles)
+        return FileColumns(log, roles, sheet)
     if hasattr(log, "collect_schema") or is_frame(log):
         _refuse_other_orders(log, roles)
         return Columns(_frame_columns(log))

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,28 +13,19 @@ from sojourn.errors import ModelError
 from sojourn.estimation.coding import Coded, Place
 from sojourn.estimation.findings import Finding, counted
 from sojourn.estimation.tables import Table
+from sojourn.io.spelling import bare_labels, look_alike
 from sojourn.models.labels import Labels, listing
 
-# Spaces, unless they part two numbers; invisible marks; a final full stop; the zeros of 1.0.
-_IDLE = re.compile(r"(?<!\d)\s|\s(?!\d)|[\u00ad\u200b-\u200f\u2060\ufeff]|\.+$|(?<=\d)\.0+$")
 _SYMBOL = 2  # letters: in labels this short, such as the genotypes AA, Aa and aa, case often has a meaning
 _NO_VALUE = {"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>"}
 
 
-def _bare(label: Any) -> str:
-    text = unicodedata.normalize("NFKC", str(label))
-    return _IDLE.sub("", text.strip()) or text
-
-
 def _alike(labels: Sequence[Any]) -> list[list[int]]:
-    """The positions of each set of labels that differ in nothing but case and what is idle."""
+    """The positions of each group of labels that may be one, typed in several ways."""
     if not any(isinstance(label, str) for label in labels):
         return []
-    groups = defaultdict(list)
-    for position, label in enumerate(labels):
-        if isinstance(label, str | numbers.Real):
-            groups[_bare(label).casefold()].append(position)
-    return [group for group in groups.values() if len(group) > 1]
+    typed = [at for at, label in enumerate(labels) if isinstance(label, str | numbers.Real)]
+    return [[typed[at] for at in group] for group in look_alike([labels[at] for at in typed])]
 
 
 def label_findings(labels: Labels, noun: str) -> Iterator[Finding]:
@@ -92,10 +80,10 @@ class Speller:
         meant[blank] = -1
         for group in groups:
             usual, *others = sorted(group, key=lambda at: -uses[at])
-            spellings = {_bare(labels[at]) for at in group}
+            spellings = bare_labels([labels[at] for at in (usual, *others)])
             if self.merge:
                 meant[others] = usual
-            elif len(spellings) < len(group) or (noun != "id" and len(_bare(labels[usual])) > _SYMBOL):
+            elif len(set(spellings)) < len(group) or (noun != "id" and len(spellings[0]) > _SYMBOL):
                 raise self._refusal(columns, noun, others[-1], usual, uses)
             doubtful += others if self.merge else group
         names = listing([labels[at] for at in doubtful[:6]], len(doubtful))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,15 +15,12 @@ from sojourn.estimation.coding import Coded, Place
 from sojourn.estimation.findings import Finding
 from sojourn.estimation.sources import Columns, as_column, is_name
 from sojourn.estimation.times import Step, Times, read_times
+from sojourn.estimation.unused import check_unused
 from sojourn.kernels.arrays import Floats, Ints, Mask
 from sojourn.models.labels import listing
 
 _FOUND_BY_NAME = ("state", "reward", "id", "time", "action", "ended", "next_state")
 _COUNT_NAMES = ("count", "counts", "freq", "frequency")
-_HINTS = {  # what a role's column tends to be called, and what follows from having none
-    "id": (r"ids?|customer|client|user|patient|subject|account|episode|session", "all rows are one trajectory"),
-    "time": (r"date|datetime|timestamp|time|year|quarter|month|week|day|period", "the rows are taken in their order"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +56,6 @@ def _resolve(source: Columns, roles: Mapping[str, Any]) -> dict[str, Any]:
             columns[f"{role}="] = as_column(given, role)
     source.columns = columns
     return names
-
-
-def _overlooked(source: Columns, names: Mapping[str, Any], roles: Mapping[str, Any]) -> Iterator[Finding]:
-    """Unused columns whose names suggest a role that has none."""
-    for role, (words, outcome) in _HINTS.items():
-        if roles[role] is None and role not in names:
-            ending = re.compile(rf"(?:^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:{words})$")
-            if found := [name for name in source.columns if name not in names.values() and ending.search(str(name))]:
-                message = f"No {role} is named, so {outcome}. Was it meant to be {listing(found, len(found))}?"
-                yield Finding("unused_column", message)
 
 
 def _count_rows(source: Columns, names: Iterable[Any]) -> int:
@@ -119,7 +105,11 @@ def read_long(source: Columns, roles: Mapping[str, Any], step: Step | None) -> T
         )
     names = _resolve(source, roles)
     if "state" not in names:
-        source.require("state", "state", " For one column per period, give wide='FIRST:LAST'.")
+        advice = (
+            " For one column per period, give wide='FIRST:LAST'."
+            " For a list of purchases or other events, make the states with recency."
+        )
+        source.require("state", "state", advice)
     _count_rows(source, names.values())
     states = coding.encode(
         [source.columns[names[role]] for role in ("state", "next_state") if role in names], source.labels
@@ -135,7 +125,11 @@ def read_long(source: Columns, roles: Mapping[str, Any], step: Step | None) -> T
     if "action" in names:
         [action] = coding.encode([source.columns[names["action"]]], source.labels)
         table = replace(table, action=action if action.labels or roles["action"] is not None else None)
-    return table if "next_state" in names else replace(table, findings=tuple(_overlooked(source, names, roles)))
+    if table.count is not None:
+        return table
+    unnamed = {role for role, given in roles.items() if given is None and role not in names}
+    unnamed -= {"time"} if "next_state" in names else set()  # such rows need no order
+    return replace(table, findings=tuple(check_unused(source, names.values(), unnamed, table.id)))
 
 
 def _period_names(source: Columns, wide: Any, role: str, used: Iterable[Any] = ()) -> list[Any]:

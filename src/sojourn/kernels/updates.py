@@ -57,6 +57,18 @@ class Stretch(NamedTuple):
     finished_sums: Floats
 
 
+class World(NamedTuple):
+    """A model, as a source of experience."""
+
+    moves: Alias
+    entries: Ints  # of each side of `moves`
+    paid: Floats  # per entry if `by_entry`, and otherwise per pair
+    by_entry: bool
+    ends: Mask
+    starts: Alias
+    keys: Array  # four random streams
+
+
 @inline
 def best_value(agent: Agent, state: Any) -> Any:
     best = -math.inf
@@ -240,11 +252,9 @@ def _model_loop(checksum: int) -> Kernel:
     """Numba's cache sees no edit to the helpers from `drawing`, but does see a number that a kernel closes over."""
 
     @kernel
-    def run_model(
-        agent: Agent, stretch: Stretch, moves: Alias, entries: Ints, paid: Floats, by_entry: bool, noise: Floats,
-        ends: Mask, starts: Alias, keys: Array,
-    ) -> int:  # fmt: skip
-        """Live through a stretch in a model, which pays `paid` per entry or per pair. `keys` are four streams."""
+    def run_model(agent: Agent, stretch: Stretch, world: World, noise: Floats) -> int:
+        """Live through a stretch in a model. `noise` is added to each step's reward, unless it is empty."""
+        moves, entries, paid, by_entry, ends, starts, keys = world
         counts = agent.counts
         for now in range(len(stretch.epsilons)):
             step = counts[STEPS]

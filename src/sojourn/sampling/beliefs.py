@@ -154,7 +154,10 @@ def _updated(dynamics: Dynamics, beliefs: Beliefs, chosen: Ints, actions: Ints, 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BeliefEpisode(Episode):
-    """`observations[t]` is seen after `actions[t]`, and `beliefs[t]` is held in `states[t]`."""
+    """`observations[t]` is seen after `actions[t]`, and `beliefs[t]` is held in `states[t]`.
+
+    `start` is the first belief, over the states of `model`.
+    """
 
     observations: list[Any]
     model: POMDP
@@ -174,9 +177,16 @@ class BeliefEpisodes(Episodes):
     """`Episodes` of a POMDP's hidden states. The log also has the observation that each row's step led to."""
 
     def __init__(
-        self, pomdp: POMDP, start: Floats, streams: Streams, bounds: Ints, states: Ints, actions: Ints, seen: Ints,
+        self,
+        pomdp: POMDP,
+        start: Floats,
+        streams: Streams,
+        bounds: Ints,
+        states: Ints,
+        actions: Ints,
+        seen: Ints,
         rewards: Floats,
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__(pomdp.mdp, None, pomdp.moves, streams, bounds, states, None)
         self.pomdp, self._start, self._seen = pomdp, start, seen
         self._actions, self._rewards = actions, frozen(rewards)

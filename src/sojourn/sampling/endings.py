@@ -18,13 +18,18 @@ from sojourn.models.rows import Rows
 
 def reachable(rows: Rows, origins: Ints) -> Mask:
     """The states that some run from `origins` visits."""
+    return distances(rows, origins) >= 0
+
+
+def distances(rows: Rows, origins: Ints) -> Ints:
+    """The fewest steps from `origins` to each state, or -1."""
     distance = np.full(rows.n_states, -1)
     distance[origins] = 0
     # Given each state's successors in place of its incoming pairs, the search follows the arrows.
     offsets, indptr, indices = rows.pattern
     itself, everywhere = np.arange(rows.n_states, dtype=indices.dtype), np.ones(rows.n_states, dtype=bool)
     spread_back.sized(rows.n_entries)(indptr[offsets], indices, itself, everywhere, distance)
-    return distance >= 0
+    return distance
 
 
 def terminal(model: Model) -> Mask:

@@ -19,6 +19,7 @@ def to_gymnasium(
     Observations and actions are positions in `model.states` (`model.observations` for a POMDP) and `model.actions`.
     Episodes begin at `start`, else at the model's own, else at a random state. Costs are paid as negative rewards.
     `info["action_mask"]` flags the available actions; any other stands for the state's first available one.
+    With `render_mode="ansi"`, `render()` gives the label of the state.
 
     >>> env = to_gymnasium(sj.examples.student_mdp(), start="Class 3")
     >>> observation, info = env.reset(seed=0)

@@ -81,9 +81,15 @@ class Episodes(Shown, Sequence[Episode]):
     """
 
     def __init__(
-        self, model: Model, choices: Choices | None, chain: Rows, streams: Streams, bounds: Ints, indices: Ints,
+        self,
+        model: Model,
+        choices: Choices | None,
+        chain: Rows,
+        streams: Streams,
+        bounds: Ints,
+        indices: Ints,
         entries: Ints | None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.model = model
         self.seed = streams.seed
         self.bounds = frozen(bounds)

@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sojourn.errors import ModelError
-from sojourn.kernels.arrays import Floats, Ints, Mask, frozen
+from sojourn.errors import ModelError, SojournError
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask, frozen
 from sojourn.models.display import Shown, stacked, text_table
-from sojourn.models.finite import Model
+from sojourn.models.finite import MDP, Model
 from sojourn.models.labels import Labels, listing
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.policies import Choices, Policy
 from sojourn.models.results import LabelledMatrix, LabelledVector, digits, polars_frame, shown_positions
 from sojourn.solvers.answer import Answer
 from sojourn.solvers.solution import Solution
+from sojourn.solvers.verbs import evaluate, solve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +28,7 @@ class History(Shown):
     """`values[i]` are the values of `states` after `steps[i]` steps.
 
     Episode j finished at step `episode_ends[j]` with the plain, undiscounted sum of rewards `episode_rewards[j]`.
+    `possible` flags the states that can occur: those reachable from a model's start, or seen in an environment.
     """
 
     states: Labels
@@ -33,15 +36,16 @@ class History(Shown):
     values: Floats
     episode_ends: Ints
     episode_rewards: Floats
+    possible: Mask
 
     def error(self, exact: Any) -> Floats:
-        """The largest distance from `exact`, a solution or an array of values, after each of `steps`."""
+        """After each of `steps`, the largest distance of a `possible` state from `exact`, a solution or an array."""
         if isinstance(exact, LabelledVector):
             exact = exact.values[exact.labels.positions(self.states)]
         exact = as_floats(as_numbers(exact, "exact"))
         if exact.shape != (len(self.states),):
             raise ModelError(f"exact has shape {exact.shape}. Give a solution, or {len(self.states)} values.")
-        return abs(self.values - exact).max(axis=1)
+        return abs(self.values - exact).max(axis=1, where=self.possible, initial=0.0)
 
     def __getitem__(self, state: Any) -> Floats:
         """One state's value after each of `steps`."""
@@ -66,12 +70,12 @@ class History(Shown):
         return f"History({len(self)} points over {self.steps[-1]:,} steps, {len(self.episode_ends):,} episodes)"
 
 
-class _Tables(Solution):
+class Tables(Solution):
     """Learned values, laid out as a solution's are. Q is what was learned, not a backup through a model."""
 
     def __init__(self, frame: Model, values: Floats, q: Floats | None, choices: Choices) -> None:
         super().__init__(frame, Answer(values, choices.pairs, math.inf, 0), "learned", choices)
-        self._q = q
+        self._q, self.has_q = q, q is not None and frame.layout.actions is not None
 
     @property
     def q(self) -> Floats:
@@ -83,29 +87,56 @@ class _Tables(Solution):
         return frozen(self._q)
 
 
-class Learned(LabelledVector):
-    """Values learned from experience: `result[state]`, and `result[state, action]` where Q was learned.
+@dataclass(frozen=True, eq=False)
+class Run:
+    """How some values were learned."""
 
-    Nothing bounds their error, so `error_bound` is inf; `evaluate(model, result.policy)` says what the policy is
-    worth. `visits` counts each state's updates. `model` is None for a live environment. `seed` repeats the run.
+    model: Model | None
+    method: str
+    gamma: float
+    seed: int
+    history: History
+    visits: Ints
+    ends: Mask  # the states that are known to be terminal
+    evaluated: Choices | None  # the policy whose values were sought, unless it is the best one
+
+
+class Learned(LabelledVector):
+    """Values learned from experience: `result[state]`, and `result[state, action]` if `has_q`.
+
+    `method` ran for `steps` steps with the discount `gamma`, and `seed` repeats it. `history` holds the values along
+    the way, and `visits` counts the updates of each of `states`. `model` is None for a live environment.
     """
 
-    def __init__(
-        self, frame: Model, values: Floats, q: Floats | None, choices: Choices, *, model: Model | None, method: str,
-        gamma: float, seed: int, history: History, visits: Ints, ends: Mask,
-    ) -> None:  # fmt: skip
-        super().__init__(values, frame.states, "value", math.inf)
-        self.states = frame.states
-        self.model = model
-        self.method = method
-        self.gamma = gamma
-        self.seed = seed
-        self.history = history
-        self.steps = int(history.steps[-1])
-        self.visits = LabelledVector(visits, frame.states, "visits")
-        self.has_q = q is not None and frame.layout.actions is not None
-        self._tables = _Tables(frame, values, q, choices)
-        self._missed = np.flatnonzero((visits == 0) & ~ends)
+    name = "value"
+
+    def __init__(self, tables: Tables, run: Run) -> None:
+        self.values, self.states, self.labels = tables.values, tables.states, tables.states
+        self.model, self.method, self.gamma, self.seed = run.model, run.method, run.gamma, run.seed
+        self.history, self.steps = run.history, int(run.history.steps[-1])
+        self.visits = LabelledVector(run.visits, self.states, "visits")
+        self.has_q = tables.has_q
+        self._tables, self._evaluated = tables, run.evaluated
+        self._missed = np.flatnonzero((run.visits == 0) & ~run.ends)
+
+    @cached_property
+    def error_bound(self) -> float:  # type: ignore[override]
+        """How far `values` may be from those sought, proven by solving the model when first read; inf without a model.
+
+        After control, both the optimal values and those of `policy` lie within it, in every state.
+        """
+        if self.model is None:
+            return math.inf
+        model, chosen = self.model, self._evaluated
+        try:
+            if not isinstance(model, MDP):
+                truths = [solve(model)]
+            else:
+                truths = [solve(model), evaluate(model, self.policy)] if chosen is None else [evaluate(model, chosen)]
+        except SojournError:
+            return math.inf
+        bound = max(float(abs(self.values - truth.values).max()) + truth.error_bound for truth in truths)
+        return bound * (1 + 4 * UNIT_ROUNDOFF)
 
     @property
     def policy(self) -> Mapping[Any, Any] | None:
@@ -139,6 +170,7 @@ class Learned(LabelledVector):
         return self._tables.to_polars()
 
     def summary(self) -> str:
+        """The method, the steps, and the states that were never visited."""
         text = f"Learned by {self.method} in {self.steps:,} step{'s' * (self.steps != 1)}"
         if len(self._missed):
             text += f"; never visited: {listing(self.states.take(self._missed[:6]), len(self._missed))}"

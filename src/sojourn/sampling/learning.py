@@ -10,11 +10,12 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.kernels import updates
-from sojourn.kernels.arrays import Floats, frozen, segment_argmax, segment_sums
+from sojourn.kernels.arrays import frozen, segment_argmax, segment_sums
 from sojourn.models.finite import MDP, Model
-from sojourn.models.numbers import as_floats, as_gamma, as_number, read_count
+from sojourn.models.numbers import as_gamma, as_number, read_count
 from sojourn.models.policies import Choices, read_policy, require_model
-from sojourn.sampling.learned import History, Learned
+from sojourn.sampling.agents import POINTS, Settings, new_agent
+from sojourn.sampling.learned import History, Learned, Run, Tables
 from sojourn.sampling.schedules import Schedule, read_schedule, tabulate
 from sojourn.sampling.sources import LiveSource, ModelSource, Source
 from sojourn.sampling.streams import Streams
@@ -33,15 +34,23 @@ LONGEST_EPISODE = 1_000_000  # steps, unless episode_steps says otherwise
 _STRETCH = 1 << 14  # steps between two looks at the schedules, the progress line and Ctrl-C
 _SHORTEST_STRETCH = 100
 _NO_EXPLORATION = 1e-3
-_POINTS = 200  # in a history
-_HISTORY_CELLS = 5_000_000
 
 
 def learn(
-    source: Any, method: str = "q_learning", steps: int = 100_000, seed: Any = None, *, gamma: Any = None,
-    alpha: Any = None, epsilon: Any = None, policy: Any = None, start: Any = None, lam: float = 0.0,
-    episode_steps: int | None = None, initial: float = 0.0,
-) -> Learned:  # fmt: skip
+    source: Any,
+    method: str = "q_learning",
+    steps: int = 100_000,
+    seed: Any = None,
+    *,
+    gamma: Any = None,
+    alpha: Any = None,
+    epsilon: Any = None,
+    policy: Any = None,
+    start: Any = None,
+    lam: float = 0.0,
+    episode_steps: int | None = None,
+    initial: float = 0.0,
+) -> Learned:
     """Learn values from `steps` steps of experience in a model or a live Gymnasium environment.
 
     `method` is "mc" (first visit), "every_visit_mc", "td", "sarsa", "expected_sarsa" or "q_learning". With a
@@ -51,6 +60,9 @@ def learn(
     `alpha` and `epsilon` are each a number, a pair (first, last), or a function: `alpha(n)` of an entry's n-th update
     and `epsilon(t)` of the t-th step. By default both fall over the run. A model's episodes begin at `start`, else at
     a random state. One that is cut off, by `episode_steps` or by the environment, is worth the value where it stopped.
+
+    `gamma` is by default the model's; an environment needs one. Every estimate begins at `initial`.
+    One `seed` gives one run.
 
     >>> learn(sj.examples.student_mdp(), "q_learning", 5000, seed=0).policy
     {'Facebook': 'quit', 'Class 1': 'study', 'Class 2': 'study', 'Class 3': 'study'}
@@ -65,14 +77,12 @@ def learn(
         experience.prepare_undiscounted(None if rule == updates.Q_LEARNING else choices)
     if episode_steps is None:
         episode_steps = _default_cut(experience, rule, discount, start, choices)
-    first_values = np.where(experience.ends, 0.0, _read_initial(initial, frame))
-    agent = _new_agent(
-        frame, rule, choices, steps, _pacing(alpha, rule, choices), discount, _read_lam(lam, rule),
-        read_count(episode_steps, "episode_steps", 1, 2**53), first_values,
-    )  # fmt: skip
+    cut = read_count(episode_steps, "episode_steps", 1, 2**53)
+    settings = Settings(rule, choices, steps, _pacing(alpha, rule, choices), discount, _read_lam(lam, rule), cut)
+    agent = new_agent(frame.rows, settings, np.where(experience.ends, 0.0, _read_initial(initial, frame)))
     finished, size, settle_at = [], _STRETCH, math.inf
     if discount == 1 and _may_circle(experience, agent, choices, _exploration(epsilon, rule, steps)):
-        size, settle_at = min(max(steps // _POINTS, _SHORTEST_STRETCH), _STRETCH), 0
+        size, settle_at = min(max(steps // POINTS, _SHORTEST_STRETCH), _STRETCH), 0
     with Progress() as progress, np.errstate(over="ignore", invalid="ignore"):
         for stretch in _stretches(agent, steps, min(size, steps), alpha, epsilon):
             agent.counts[updates.FINISHED] = 0
@@ -172,33 +182,6 @@ def _default_cut(source: Source, rule: int, gamma: float, start: Any, choices: C
     return int(min(max(1000, 10 * min(horizon, source.frame.n_states)), LONGEST_EPISODE))
 
 
-def _new_agent(
-    frame: Model, rule: int, choices: Choices | None, steps: int, pacing: int, gamma: float, lam: float, cut: int,
-    initial: Floats,
-) -> updates.Agent:  # fmt: skip
-    rows, remembers = frame.rows, rule <= updates.EVERY_VISIT
-    by_pair = choices is None or rule > updates.TD
-    table = np.repeat(initial, np.diff(rows.offsets)) if by_pair else initial
-    weights = np.zeros(0 if choices is None else rows.n_pairs)
-    if choices is not None:
-        weights[choices.pairs] = as_floats(choices.weights)
-        if by_pair:
-            table[weights == 0] = -math.inf  # an action that is never tried must not look best
-    traced, remembered = len(table) * (lam > 0), min(cut, steps) * remembers
-    # Noting the values reads the whole table, which must not outweigh the learning.
-    points = max(min(_POINTS, steps, _HISTORY_CELLS // rows.n_states, max(2 * steps, 200_000) // len(table)), 1)
-    marks = np.array([steps * point // points for point in range(1, points + 1)] + [-1])
-    counts = np.zeros(updates.FINISHED + 1, dtype=np.int64)
-    counts[updates.STATE] = -1
-    return updates.Agent(
-        rule, pacing, by_pair, gamma, lam, cut, rows.offsets.astype(np.int64), weights, table,
-        visits=np.zeros(len(table), dtype=np.int64), traces=np.zeros(traced), paces=np.zeros(traced),
-        seen_in=np.full(len(table) * remembers, -1), cells=np.zeros(traced + remembered, dtype=np.int64),
-        rewards=np.zeros(remembered), counts=counts, earned=np.zeros(1), marks=marks,
-        snapshots=np.zeros((points, rows.n_states)),
-    )  # fmt: skip
-
-
 def _stretches(agent: updates.Agent, steps: int, size: int, alpha: Any, epsilon: Any) -> Iterator[updates.Stretch]:
     # The automatic step sizes fade out over the run, which averages away the noise of the last updates.
     alphas = read_schedule((1.0, 0.0) if alpha is None or callable(alpha) else alpha, "alpha", steps)
@@ -227,14 +210,15 @@ def _result(
     agent.snapshots[:, ends] = 0
     values = frozen(sign * agent.snapshots + 0.0)
     at, sums = (np.concatenate(parts) for parts in zip(*finished, strict=True))
-    history = History(frame.states, frozen(agent.marks[:-1]), values, frozen(at), frozen(sign * sums + 0.0))
+    marks, earned = frozen(agent.marks[:-1]), frozen(sign * sums + 0.0)
+    history = History(frame.states, marks, values, frozen(at), earned, frozen(source.possible(visits > 0)))
+    evaluated = None if agent.rule == updates.Q_LEARNING else choices
     q = None
     if agent.by_pair or choices is None:
         q = np.where(np.repeat(ends, np.diff(agent.offsets)), 0.0, sign * agent.table + 0.0)
         if choices is not None:
             q[np.setdiff1d(np.arange(len(q)), choices.pairs, assume_unique=True)] = math.nan
         choices = Choices.certain(segment_argmax(agent.table, agent.offsets))
-    return Learned(
-        frame, values[-1], q, choices, model=frame if isinstance(source, ModelSource) else None, method=method,
-        gamma=agent.gamma, seed=seed, history=history, visits=visits, ends=ends,
-    )  # fmt: skip
+    model = frame if isinstance(source, ModelSource) else None
+    run = Run(model, method, agent.gamma, seed, history, visits, ends, evaluated)
+    return Learned(Tables(frame, values[-1], q, choices), run)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints
 from sojourn.models.display import Shown
 from sojourn.models.finite import Model
 from sojourn.models.numbers import as_number, read_count
@@ -19,6 +19,7 @@ from sojourn.models.rows import Rows
 from sojourn.sampling import endings, walks
 from sojourn.sampling.episodes import finite_returns
 from sojourn.sampling.outcomes import Outcomes
+from sojourn.sampling.spread import return_sd
 from sojourn.sampling.streams import Streams
 from sojourn.solvers.verbs import discount_of
 
@@ -27,10 +28,10 @@ _NEGLIGIBLE = 1e-10  # what a cut may leave out, as a share of the value of a ty
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MonteCarlo(Shown):
-    """The mean of sampled `returns`, and an interval that holds the true value at the rate `level`.
+    """The `mean` of sampled `returns`, and an interval `lower` to `upper` that holds the value at the rate `level`.
 
-    `bias_bound` bounds what cutting off endless episodes, and rounding, can have done to the mean; the interval
-    includes it. `model`, `start` and `policy` are what was sampled, and `seed` repeats it.
+    `standard_error` is the sample's own. `bias_bound` bounds what cutting off endless episodes, and rounding, can have
+    done to the mean; the interval includes it. `model`, `start` and `policy` are what was sampled; `seed` repeats it.
     """
 
     mean: float
@@ -53,9 +54,11 @@ class MonteCarlo(Shown):
         return np.cumsum(self.returns / scale) / np.arange(1, count + 1) * scale
 
     def columns(self) -> dict[str, Any]:
+        """The table of `to_polars`, as arrays."""
         return {"episode": np.arange(len(self.returns)), "return": self.returns, "running_mean": self.running_mean}
 
     def to_polars(self) -> Any:
+        """A row per episode, with its return and the running mean."""
         return polars_frame(self.columns())
 
     def __float__(self) -> float:
@@ -74,6 +77,9 @@ def monte_carlo(
 ) -> MonteCarlo:
     """Estimate the value of `start`, a state or weights over states, by the mean of sampled returns.
 
+    `episodes` is how many are sampled, under `policy` if the model is an MDP, and `seed` repeats them. The interval
+    holds the value at the rate `level`, also where the sample lacks a rare outcome that matters.
+
     Episodes run to their end. With gamma below 1, one that goes on is cut off only when the rest cannot matter, and
     the interval is widened by the most that it could. With gamma 1, one that might never end is refused.
 
@@ -88,9 +94,8 @@ def monte_carlo(
     streams = Streams(seed)
     keys = streams.keys(read_count(episodes, "episodes", 1, walks.MOST_EPISODES))
     first, origins = walks.first_states(model, start, keys)
-    graph, seen = Graph(chain), endings.reachable(chain, origins)
-    if gamma == 0:  # only the first step counts
-        seen = np.isin(np.arange(model.n_states), origins)
+    graph, distance = Graph(chain), endings.distances(chain, origins)
+    seen = distance == 0 if gamma == 0 else distance >= 0
     ends = endings.terminal(model) if model.reward_sd and gamma < 1 else endings.spent(graph)
     if gamma == 1:
         remedy = "Give a gamma below 1, declare where the process ends with terminal=, or use solve_average."
@@ -108,12 +113,11 @@ def monte_carlo(
     returns = finite_returns(walked.returns)
     longest = int(walked.lengths.max())
     bias = _bias_bound(chain, gamma, float(sizes.max(initial=0)), longest, None if ends[walked.last].all() else horizon)
-    unseen = 0.0
-    if np.ptp(returns) <= bias and (len(origins) > 1 or possible.sum() > (seen & ~ends).sum()):
-        unseen = _surprise(paid[possible], ends[chain.indices[possible]], gamma, longest)
+    near = seen if horizon is None else seen & (distance < horizon)
+    sd = return_sd(chain, gamma, model.reward_sd, model.start_weights(start), near & ~ends)
     if model.reward_sd:
         returns = finite_returns(returns + _noise(streams, model.reward_sd, gamma, walked.lengths))
-    mean, error, below, above = mean_interval(returns, unseen, level)
+    mean, error, below, above = mean_interval(returns, sd, level)
     lower, upper = mean - below - bias, mean + above + bias
     if not model.reward_sd:  # rewards of one sign have a value of that sign
         lower = max(lower, 0.0) if (paid[possible] >= 0).all() else lower
@@ -141,26 +145,20 @@ def _bias_bound(chain: Rows, gamma: float, largest: float, longest: int, cut: in
     return rounding if cut is None else rounding + gamma**cut * largest / (1 - gamma)
 
 
-def _surprise(rewards: Floats, ending: Mask, gamma: float, longest: int) -> float:
-    """How far a return might lie from a sample in which all came out alike, although chance was at work."""
-    lasting = np.append(rewards[~ending], [0.0] * bool(ending.any()))
-    steps = max(longest, 1) if gamma == 1 else 1 / (1 - gamma)
-    return float(np.ptp(np.append(rewards[ending], 0.0)) + (np.ptp(lasting) * steps if len(lasting) else 0.0))
-
-
 def _noise(streams: Streams, sd: float, gamma: float, lengths: Ints) -> Floats:
     """The discounted sum of an episode's Gaussian noise is Gaussian itself."""
     variance = lengths if gamma == 1 else (1 - gamma ** (2.0 * lengths)) / (1 - gamma**2)
     return sd * np.sqrt(variance) * streams.generator().standard_normal(len(lengths))
 
 
-def mean_interval(returns: Floats, unseen: float, level: float) -> tuple[float, float, float, float]:
+def mean_interval(returns: Floats, sd: float, level: float) -> tuple[float, float, float, float]:
     """The mean, its standard error, and how far the interval reaches below and above it.
 
     This is Student's interval, with one more deviation of the size of the sample's surprises, and lengthened on the
-    side of the skew by Hall's correction. `unseen` is the size of an outcome that the sample may have missed.
+    side of the skew by Hall's correction. A sample that lacks a rare outcome understates the spread, so the interval is
+    also no narrower than the normal one for returns with the standard deviation `sd`.
     """
-    from scipy.special import stdtrit
+    from scipy.special import ndtri, stdtrit
 
     count = len(returns)
     unit = 2.0 ** (math.frexp(abs(returns).max())[1] - 1)  # keeps fourth powers within range
@@ -175,6 +173,6 @@ def mean_interval(returns: Floats, unseen: float, level: float) -> tuple[float, 
     quantile = float(stdtrit(count - 1, (1 + level) / 2))
     skew = third / padded**1.5 * (2 * quantile**2 + 1) / 6 if padded else 0.0
     scale = math.sqrt(padded) / count * unit
-    missed = unseen * -math.expm1(math.log((1 - level) / 2) / count)  # Clopper and Pearson's limit for 0 of count
-    below, above = (scale * (quantile + max(side * skew, 0)) + missed for side in (-1, 1))
+    least = float(ndtri((1 + level) / 2)) * (sd / math.sqrt(count))
+    below, above = (max(scale * (quantile + max(side * skew, 0)), least) for side in (-1, 1))
     return mean * unit, math.sqrt(variance) / count * unit, below, above

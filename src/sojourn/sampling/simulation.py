@@ -30,7 +30,7 @@ MOST_STEPS = 1_000_000_000  # kept by one call: 4 GB of states
 def simulate(
     model: Any, start: Any = None, steps: int | None = None, episodes: int = 1, policy: Any = None, seed: Any = None
 ) -> Any:
-    """Sample `Episodes` that run to a terminal state, or for `steps` steps if that comes first.
+    """Sample so many `episodes`, which run to a terminal state, or for `steps` steps if that comes first.
 
     `start` is a state or weights over states; by default the model's own. An MDP needs a `policy`, in any form that
     `induce` takes or from `solve_horizon`. Without `steps`, a start from which an episode might never end is refused.

@@ -39,6 +39,9 @@ class Source(Protocol):
     def free_cycles(self, allowed: Mask) -> FreeCycles:
         """The cycles of allowed pairs that are known to cost nothing."""
 
+    def possible(self, visited: Mask) -> Mask:
+        """The states that are known to be able to occur, given those that did."""
+
 
 class ModelSource:
     """Episodes drawn from a model. Costs reach the agent as negative rewards."""
@@ -60,18 +63,13 @@ class ModelSource:
         noise = np.empty(0) if self._noise is None else self._noise.normal(0, model.reward_sd, steps)
         # A step of learning costs several of walking, and a run of several stretches is a long one.
         loop = runner(updates.run_model, 4 * int(agent.marks[-2]))
-        loop(
-            agent,
-            stretch,
-            moves.table,
-            moves.entries,
-            self._paid,
-            by_entry,
-            noise,
-            self.ends,
-            self._starts.table,
-            self._keys,
-        )
+        paid, starts = self._paid, self._starts.table
+        world = updates.World(moves.table, moves.entries, paid, by_entry, self.ends, starts, self._keys)
+        loop(agent, stretch, world, noise)
+
+    def possible(self, visited: Mask) -> Mask:
+        everywhere = len(self._origins) + len(self.frame.terminal_positions) == len(visited)
+        return np.ones_like(visited) if everywhere else endings.reachable(self.frame.rows, self._origins)
 
     def prepare_undiscounted(self, evaluated: Choices | None) -> None:
         """Without a discount, refuse a model in which learning has no finite values to settle on."""
@@ -161,6 +159,9 @@ class LiveSource:
         indices, ones = np.append(loops.indices, targets)[order], np.ones(len(order))
         seen = Rows(loops.offsets, starts_of(counts + 1), indices, ones, loops.r, ones, ordered=False)
         return FreeCycles(Graph(seen), allowed & (counts > 0) & ~self._unfree)
+
+    def possible(self, visited: Mask) -> Mask:
+        return visited
 
     def _enter(self, agent: updates.Agent, observation: Any, info: Any) -> int:
         label = tuple(observation.tolist()) if isinstance(observation, np.ndarray) and observation.ndim else observation

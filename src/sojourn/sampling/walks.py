@@ -74,9 +74,16 @@ class TooLong(Exception):
 
 
 def measure(
-    outcomes: Outcomes, keys: Array, first: Ints, ends: Mask, steps: int | None, *,
-    paid: Floats | None = None, gamma: float = 1.0, most: float = np.inf,
-) -> Measured:  # fmt: skip
+    outcomes: Outcomes,
+    keys: Array,
+    first: Ints,
+    ends: Mask,
+    steps: int | None,
+    *,
+    paid: Floats | None = None,
+    gamma: float = 1.0,
+    most: float = np.inf,
+) -> Measured:
     """Walk to `ends` or for `steps`, summing the rewards `paid` per entry.
 
     Raises `TooLong` after `most` steps in all, or when a walk without `steps` reaches `LONGEST_EPISODE`.

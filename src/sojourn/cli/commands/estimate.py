@@ -49,6 +49,7 @@ def command(
     spellings: Annotated[
         str, typer.Option(metavar="refuse|merge|keep", help="For labels such as ACTIVE beside active.")
     ] = "refuse",
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     gamma: Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount; values need one.")] = None,
     sense: options.Sense = None,
     level: Annotated[float, typer.Option(help="The confidence of the intervals.")] = 0.95,
@@ -86,11 +87,21 @@ def command(
     roles: dict[str, Any] = {role: flag_or_name(text) for role, text in (given | {"ended": ended}).items()}
     if earns:
         roles["reward"] = stated_rewards(earns, reward)
+    roles["counts" if counts else "log"] = log
     fit = estimate(
-        **{"counts" if counts else "log": log}, **roles, terminal=terminal, gamma=given_gamma(gamma), level=level,
-        step=step, gaps=gaps, dead_ends=dead_ends, wide=flag_or_name(wide), weight=weight, sense=sense,
+        **roles,
+        terminal=terminal,
+        gamma=given_gamma(gamma),
+        level=level,
+        step=step,
+        gaps=gaps,
+        dead_ends=dead_ends,
+        wide=flag_or_name(wide),
+        weight=weight,
+        sense=sense,
         spellings=spellings,
-    )  # fmt: skip
+        sheet=sheet,
+    )
     if output is not None and saves_model:
         save(fit.model, output)
         if not as_json:
@@ -101,7 +112,7 @@ def command(
     summary = fit.summary()
     if limited is not None:
         summary += f"\nOnly {len(limited)} states' intervals were computed. For the others, give --all-intervals."
-    record = _record(fit, limited) if as_json or output else {}
+    record = _record(fit, limited) if as_json or (output is not None and output.suffix.lower() == ".json") else {}
     show(columns, record, summary, as_json, None if saves_model else output)
 
 

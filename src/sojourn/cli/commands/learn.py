@@ -55,6 +55,7 @@ def command(
     from sojourn.io.results import check_result_path
     from sojourn.io.settings import given_gamma
     from sojourn.models.policies import require_model
+    from sojourn.models.results import bound_text
     from sojourn.sampling.learning import learn
 
     if output is not None:
@@ -75,7 +76,8 @@ def command(
             learned = learn(live, method, steps, seed, gamma=given_gamma(gamma), policy=policy, **settings)
     else:
         raise ModelError("Give either a model file, or --env with any --env-option.")
-    summary = f"{learned.summary()}; seed {learned.seed}."
+    bound = "" if learned.model is None else f"; error at most {bound_text(learned.error_bound)}"
+    summary = f"{learned.summary()}{bound}; seed {learned.seed}."
     show(*_layout(learned, history), summary, as_json, output)
 
 
@@ -107,12 +109,12 @@ def _layout(learned: Learned, with_history: bool) -> tuple[dict[str, Any], dict[
     policy, history = learned.policy.to_list() if isinstance(learned.policy, Policy) else None, learned.history
     columns = {"state": learned.states, "value": learned.values} | ({"action": policy} if policy else {})
     record: dict[str, Any] = {"states": learned.states, "values": learned.values, "policy": policy}
-    record["visits"] = learned.visits
+    record |= {"visits": learned.visits, "error_bound": learned.error_bound}
     record |= {"method": learned.method, "steps": learned.steps, "gamma": learned.gamma, "seed": learned.seed}
     if learned.has_q:
         record |= {"actions": learned.q_matrix.columns, "q": learned.q_matrix}
     if not with_history:
         return columns | {"visits": learned.visits.values}, record
-    record["history"] = {name: value for name, value in vars(history).items() if name != "states"}
+    record["history"] = {name: value for name, value in vars(history).items() if name not in ("states", "possible")}
     steps = np.repeat(history.steps, len(learned))
     return {"step": steps, "state": list(learned.states) * len(history), "value": history.values.ravel()}, record
