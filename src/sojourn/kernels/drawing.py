@@ -149,7 +149,7 @@ def take_step(table: Alias, state: Any, bits: Any, place: Any, path: Ints, sides
 @inline
 def walk_legs(table: Alias, legs: Array, low: int, high: int, lanes: Array, path: Ints, sides: Ints) -> None:
     """Record `LANES` legs at most, side by side."""
-    count, done, width = high - low, 0, np.uint64(table.width)
+    count, done, width = high - low, np.int64(0), np.uint64(table.width)
     for lane in range(count):
         for field in range(_SLOT):
             lanes[field, lane] = legs[field, low + lane]
