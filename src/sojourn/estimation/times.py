@@ -79,18 +79,24 @@ class Times:
     rounding: float = 0.0  # how far rounding may have moved a difference
 
 
-def read_times(column: Any, place: Place, step: Step | None) -> Times:
-    """Numbers, dates, or text that spells either. With a step in months, dates become calendar months."""
-    by_month = step is not None and step.unit == "month"
+def time_values(column: Any, place: Place, step: Step | None, local: bool) -> Array:
+    """Numbers or `datetime64`s, from either or from text. With `local`, a zone's own clock is kept."""
     values = numeric(column)
-    values = _moments(column, place, local=by_month) if values is None else values
+    values = _moments(column, place, local) if values is None else values
     if values.dtype.kind in "fM" and not (known := np.isfinite(values)).all():
         raise ModelError(f"The time is missing in {place(int(known.argmin()))}. Fill it in, or leave the row out.")
     if values.dtype.kind != "M" and (step is None or step.unit is not None):
         values = _compact_dates(values)
+    if values.dtype.kind != "M" and step is not None and step.unit is not None:
+        raise ModelError(f"step is {step}, but the times are plain numbers. Give step= as a number too.")
+    return values
+
+
+def read_times(column: Any, place: Place, step: Step | None) -> Times:
+    """Numbers, dates, or text that spells either. With a step in months, dates become calendar months."""
+    by_month = step is not None and step.unit == "month"
+    values = time_values(column, place, step, local=by_month)
     if values.dtype.kind != "M":
-        if step is not None and step.unit is not None:
-            raise ModelError(f"step is {step}, but the times are plain numbers. Give step= as a number too.")
         if values.dtype.kind != "f" or (abs(values).max() < 2**53 and (values == np.rint(values)).all()):
             return Times(_from_least(values))
         return Times(values.astype(np.float64), rounding=4 * float(np.spacing(abs(values).max())))
