@@ -31,16 +31,25 @@ class Docstrings(griffe.Extension):
         if obj.docstring:
             obj.docstring.value = re.sub(r"^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", obj.docstring.value, flags=re.M)
 
+    def on_function_instance(self, *, func, **_):
+        for parameter in func.parameters:
+            if str(parameter.annotation) == "Any":  # which tells a reader nothing
+                parameter.annotation = None
+
     def on_class_members(self, *, cls, **_):
         if cls.docstring:
-            cls.docstring.value += _attribute_table([each for each in members(cls) if each.is_attribute])
+            cls.docstring.value += _attribute_table([each for each in members(cls) if not _has_entry(each)])
+
+
+def _has_entry(member):
+    return member.is_function and member.docstring is not None
 
 
 def _attribute_table(attributes):
     described = [f"| `{each.name}` | {_summary(each, whole=True)} |" for each in attributes if each.docstring]
-    others = ", ".join(f"`{each.name}`" for each in attributes if not each.docstring)
+    others = ", ".join(f"`{each.name}{'()' if each.is_function else ''}`" for each in attributes if not each.docstring)
     table = "\n".join(["", "", "| Attribute | Meaning |", "|---|---|", *described]) if described else ""
-    return table + (f"\n\n{'Other attributes' if described else 'Attributes'}: {others}." if others else "")
+    return table + (f"\n\n{'It also has' if described else 'It has'} {others}." if others else "")
 
 
 def _summary(thing, whole=False):
@@ -95,14 +104,15 @@ def members(thing):
     return [each for each in own if not {each.name, f"{thing.name}.{each.name}"} & INTERNAL]
 
 
-def reference(*folders):
-    """All that is public in these folders of the package: functions, classes, and the classes of results."""
-    entries = []
+def reference(*folders, classes_first=False):
+    """All that is public in these folders of the package: what users call, and then the classes of results."""
+    entries, listed = [], [*public().values(), *results().values()]
     for things, built_by_users in ((public(), True), (results(), False)):
-        for path, thing in sorted(things.items(), key=lambda item: (item[1].is_class, item[1].name)):
+        for path, thing in sorted(things.items(), key=lambda item: (item[1].is_class != classes_first, item[1].name)):
             if thing.path.split(".")[1] in folders:
                 options = {
-                    "members": [each.name for each in members(thing) if each.is_function],
+                    "members": [each.name for each in members(thing) if _has_entry(each)],
+                    "show_bases": thing.is_class and any(base in listed for base in thing.resolved_bases),
                     "merge_init_into_class": built_by_users and thing.name not in ("Policy", "Solution"),
                 }
                 entries.append(f"::: {path}\n    options: {json.dumps(options)}\n")
