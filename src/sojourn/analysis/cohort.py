@@ -16,8 +16,8 @@ from sojourn.errors import ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, starts_of
 from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import MarkovChain, Model
-from sojourn.models.labels import Labels
-from sojourn.models.matrices import is_keyed
+from sojourn.models.labels import Labels, listing
+from sojourn.models.matrices import frame_parts, is_frame, is_keyed
 from sojourn.models.numbers import as_gamma
 from sojourn.models.policies import Choices, read_policy
 from sojourn.models.results import DENSE_LIMIT, LabelledMatrix, bound_text, digits
@@ -42,15 +42,30 @@ class Cohort(Shown):
 
     @property
     def states(self) -> Labels:
+        """The columns of `trace`."""
         return self.trace.columns
 
     @property
     def steps(self) -> int:
+        """How many cycles were run."""
         return len(self.trace) - 1
 
     @property
     def error_bound(self) -> float:
         return max([self.trace.error_bound, *self.error_bounds.values()])
+
+    def to_pandas(self) -> Any:
+        """`trace` and `by_step` side by side, indexed by step."""
+        return self._table().to_pandas()
+
+    def to_polars(self) -> Any:
+        """`trace` and `by_step` side by side, with a row per step."""
+        return self._table().to_polars()
+
+    def _table(self) -> LabelledMatrix:
+        names = [f"{name} (reward)" if name in self.states else name for name in self.totals]
+        cells = np.hstack([self.trace.values, self.by_step.values])
+        return LabelledMatrix(cells, self.trace.rows, Labels([*self.states, *names], "column"))
 
     def __repr__(self) -> str:
         lines = [(str(name), digits(total, self.error_bounds[name])) for name, total in self.totals.items()]
@@ -63,7 +78,7 @@ def cohort(
     model: Any,
     start: Any = None,
     steps: int | None = None,
-    rewards: Mapping[Any, Any] | None = None,
+    rewards: Any = None,
     gamma: Any = None,
     correction: Any = None,
     *,
@@ -75,8 +90,9 @@ def cohort(
 
     `model` is one model, a list with one per step, or a function of the step. `start` is a state, or head counts,
     which are not rescaled. `rewards` maps names to a vector or mapping over states, a matrix over transitions, a list
-    or function giving either for each step, or a `Reward`; by default it is the model's own, named "reward". `gamma`
-    is by default the model's, and 1 if it has none. An MDP needs a `policy`.
+    or function giving either for each step, or a `Reward`; by default it is the model's own, named "reward". It
+    may also be a frame with a row per state and a column per reward. `gamma`, or `discount_rate`, is by default the
+    model's, and 1 if it has none. An MDP needs a `policy`. `device` is as in `solve`. The result is a `Cohort`.
 
     People count at the start of each cycle, unless `correction` is "end", "half", "simpson" or the steps + 1
     weights w_t. It changes neither the trace, nor what is paid once or on transitions.
@@ -88,10 +104,7 @@ def cohort(
     """
     schedule = Schedule(model, steps)
     first, steps = schedule.first, schedule.steps
-    if rewards is None:
-        rewards = {} if isinstance(first, MarkovChain) else {"reward": Reward.of_model()}
-    if not is_keyed(rewards):
-        raise ModelError(f"rewards is a {type(rewards).__name__}. Give each reward a name: rewards={{'cost': ...}}.")
+    rewards = _named_rewards(rewards, first)
     if (cells := (steps + 1) * (first.n_states + len(rewards))) > DENSE_LIMIT:
         raise ModelError(
             f"A trace of {first.n_states:,} states over {steps:,} steps would take {8e-9 * cells:.3g} GB. Give fewer "
@@ -110,6 +123,24 @@ def cohort(
     by_step = LabelledMatrix(paid, times, Labels(list(totals), "reward"), "reward", max(bounds.values(), default=0.0))
     counts = LabelledMatrix(trace, times, first.states, "count", drift * math.fsum(trace[0]) + (steps + 1) * 1e-300)
     return Cohort(counts, totals, by_step, bounds)
+
+
+def _named_rewards(rewards: Any, model: Model) -> Mapping[Any, Any]:
+    if rewards is None:
+        return {} if isinstance(model, MarkovChain) else {"reward": Reward.of_model()}
+    if is_frame(rewards):
+        states, names, cells = frame_parts(rewards)
+        columns = (column if states is None else dict(zip(states, column, strict=True)) for column in cells.T)
+        return dict(zip(names, columns, strict=True))
+    if not is_keyed(rewards):
+        raise ModelError(f"rewards is a {type(rewards).__name__}. Give each reward a name: rewards={{'cost': ...}}.")
+    named = dict(rewards)
+    if named and all(name in model.states and np.isscalar(amount) for name, amount in named.items()):
+        raise ModelError(
+            f"rewards has the states {listing(named, len(named))} where the names of rewards belong. "
+            "Give these amounts a name: rewards={'cost': {state: amount}}."
+        )
+    return named
 
 
 def _follow(

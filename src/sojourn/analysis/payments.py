@@ -31,6 +31,7 @@ class Reward:
     - `each_step`: anything that `cohort` takes as a reward.
     - `transitions`: paid on a move, as a matrix or `{state: {next: amount}}`, or a list or function of these by step.
     - `once`: paid to everyone at the start, as one number or by state.
+    - `gamma` or `discount_rate`: its discount, in place of the cohort's.
 
     >>> life = sj.MarkovChain([[0.5, 0.5], [0, 1]], states=["alive", "dead"])
     >>> cost = Reward({"alive": 10}, transitions={"alive": {"dead": 100}}, once=5)

@@ -12,6 +12,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.models.labels import Labels, plain
+from sojourn.models.optional import import_optional
 from sojourn.models.transitions import read_transitions
 from sojourn.models.validation import Draft
 
@@ -37,6 +38,8 @@ Table = dict[Any, dict[Any, list[Outcome]]]
 
 def read_environment(env: Any, options: Mapping[str, Any]) -> tuple[Draft, dict[str, Any]]:
     """The draft of an environment or its table, and `options` with what the environment adds to them."""
+    if isinstance(env, str):
+        env = _made(env)
     core = getattr(env, "unwrapped", env)
     table = _read_table(getattr(core, "P", core))
     if hasattr(core, "step"):
@@ -59,6 +62,14 @@ def read_environment(env: Any, options: Mapping[str, Any]) -> tuple[Draft, dict[
     if weights is not None and len(weights) == len(table):
         found.setdefault("start", np.append(weights, np.zeros(len(ends))))
     return draft, found
+
+
+def _made(name: str) -> Any:
+    gymnasium = import_optional("gymnasium", "from_gymnasium")
+    try:
+        return gymnasium.make(name)
+    except gymnasium.error.Error as error:
+        raise ModelError(f"Gymnasium cannot make {name!r}. {error}") from None
 
 
 def _items(container: Any, name: str) -> Iterable[tuple[Any, Any]]:
@@ -146,11 +157,10 @@ def _rare_first(table: Table, rng: random.Random) -> list[tuple[Any, Any]]:
 
 def _step(trial: Any, state: Any, action: Any, table: Table) -> tuple[Any, bool]:
     observed, reward, terminated, truncated, _ = trial.step(action)
+    alike = (each for each in table[state][action] if each.probability and each.terminated == terminated)
     if not any(
-        each.probability and np.array_equal(each.next_state, observed) and each.terminated == terminated
-        and math.isclose(each.reward, reward, rel_tol=1e-6)
-        for each in table[state][action]
-    ):  # fmt: skip
+        np.array_equal(each.next_state, observed) and math.isclose(each.reward, reward, rel_tol=1e-6) for each in alike
+    ):
         _refuse(
             f"action {action!r} in state {state!r} gave state {plain(observed)!r:.60}, reward {plain(reward)} "
             f"and terminated={terminated}, which the table does not list"

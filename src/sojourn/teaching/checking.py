@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from sojourn.kernels.arrays import Floats
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.functions import InfiniteModel
 from sojourn.models.lqr import LQR
+from sojourn.models.policies import induce
 from sojourn.models.results import LabelledVector, digits
 from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.fates import find_fates
@@ -36,17 +39,33 @@ OPTIONS = (
 
 _LIKE_A_RATE = 0.1
 
-ValuesFor = Callable[[Model], Any]
+
+@dataclass(frozen=True)
+class Claim:
+    """Someone's values, perhaps those of a policy. Each is read only once the model's labels are known."""
+
+    values: Callable[[Model], Any] | None
+    policy: Callable[[Model], Any] | None
+    tol: float | None
 
 
 def check(
-    P: Any, r: Any = None, gamma: Any = None, values: Any = None, *, tol: float | None = None, **options: Any
+    P: Any,
+    r: Any = None,
+    gamma: Any = None,
+    values: Any = None,
+    *,
+    tol: float | None = None,
+    policy: Any = None,
+    **options: Any,
 ) -> Report:
     """Every fault of a model at once, and of `values` if they are given. It never raises on bad input.
 
     `P` is a model, the path of a file, or probabilities in any form that a constructor takes; `options` are the
     constructors' and `load`'s. Values pass if they are right to the digits that they show, or within `tol` if that
-    is given. Otherwise the report has their Bellman residual, and names the mistake that would produce them.
+    is given. Otherwise the report has their Bellman residual, and names the mistake that would produce them. `r`
+    and `gamma` are the rewards and the discount, or override a model's. With a `policy`, the values are meant to be
+    that policy's. The result is a `Report`.
 
     >>> [finding.code for finding in check([[0.5, 0.6], [-0.1, 1.1]], r=[1, 2, 3], gamma=1.5).findings]
     ['gamma', 'shape', 'negative_probability', 'row_sum']
@@ -55,16 +74,21 @@ def check(
     """
     for name in options.keys() - set(OPTIONS):
         raise TypeError(f"check() got an unexpected keyword argument {name!r}")
-    return check_with(P, r, gamma, None if values is None else lambda _: values, tol, options)
+    values_for, policy_for = (None if given is None else partial(_ready, given) for given in (values, policy))
+    return check_with(P, r, gamma, options, Claim(values_for, policy_for, tol))
 
 
-def check_with(
-    P: Any, r: Any, gamma: Any, values: ValuesFor | None, tol: float | None, options: dict[str, Any]
-) -> Report:
-    """`check`, for values that can be read only once the model's labels are known."""
-    found = Findings()
+def _ready(given: Any, _: Model) -> Any:
+    return given
+
+
+def check_with(P: Any, r: Any, gamma: Any, options: dict[str, Any], claim: Claim) -> Report:
+    """The work of `check`, which the command shares."""
+    found, values, policy = Findings(), claim.values, claim.policy
     given = {name: each for name, each in options.items() if each is not None}
     reading = read_anything(P, r, gamma, given, found, valued=values is not None)
+    if policy is not None and not found:
+        reading = Reading(found.attempt("policy", lambda: induce(reading.model, policy(reading.model))))
     model = None if found else reading.model
     if isinstance(model, Model) and model.rows.all_states is None and not isinstance(model, MarkovChain):
         found.attempt("undefined_total", lambda: _check_discount(model, found))
@@ -75,7 +99,7 @@ def check_with(
     if model is None or not Report(found).ok:
         found.add(Finding("values_unchecked", "The values are not checked until the model is valid.", "warning"))
         return Report(list(found), model)
-    measured = found.attempt("values", lambda: _check_values(reading, values, read_tol(tol), found))
+    measured = found.attempt("values", lambda: _check_values(reading, values, read_tol(claim.tol), found))
     return Report(list(found), model, *(measured or ()))
 
 
@@ -106,7 +130,7 @@ def _problem(model: Model) -> Problem:
 
 def _finite_states(model: Model) -> Any:
     """From the graph and the signs of the cycles alone, where they suffice."""
-    rows, _ = maximising(model)
+    rows = maximising(model)
     graph = Graph(rows)
     try:
         with Progress() as progress, np.errstate(all="ignore"):
@@ -117,7 +141,7 @@ def _finite_states(model: Model) -> Any:
 
 
 def _check_values(
-    reading: Reading, values: ValuesFor, tol: float | None, found: Findings
+    reading: Reading, values: Callable[[Model], Any], tol: float | None, found: Findings
 ) -> tuple[LabelledVector, float]:
     model = reading.model
     if isinstance(model, Schedule):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Mask
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Mask, largest_finite
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import require_model
@@ -23,7 +23,6 @@ from sojourn.models.results import (
 )
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate, read_tol
-from sojourn.teaching.operator import largest_finite
 
 
 class Comparison(LabelledVector):
@@ -59,6 +58,7 @@ class Comparison(LabelledVector):
 
     @property
     def tied(self) -> list[Any]:
+        """The states where the bound cannot tell the policies apart."""
         return self.states.take(np.flatnonzero(~(self._better | self._worse)))
 
     @property
@@ -71,14 +71,17 @@ class Comparison(LabelledVector):
         """Whether the second policy is better somewhere and worse nowhere."""
         return bool(self._worse.any() and not self._better.any())
 
-    def _columns(self) -> dict[str, Array]:
-        winner = np.array(["tie", "first", "second"])[self._better + 2 * self._worse]
-        return {"first": self.first.values, "second": self.second.values, "difference": self.values, "better": winner}
+    def _columns(self, shown: Any = slice(None)) -> dict[str, Array]:
+        numbers = {"first": self.first.values, "second": self.second.values, "difference": self.values}
+        winner = np.array(["tie", "first", "second"], dtype=object)[self._better[shown] + 2 * self._worse[shown]]
+        return {name: column[shown] for name, column in numbers.items()} | {"better": winner}
 
     def to_pandas(self) -> Any:
+        """The printed table, indexed by state."""
         return import_pandas().DataFrame(self._columns(), index=pandas_index(self.states), copy=True)
 
     def to_polars(self) -> Any:
+        """The printed table: both values, their difference, and which is better."""
         return polars_frame({"state": self.states, **self._columns()})
 
     def _verdict(self) -> str:
@@ -90,10 +93,11 @@ class Comparison(LabelledVector):
         return "The policies are tied in all"
 
     def __repr__(self) -> str:
-        columns = self._columns()
+        shown = shown_positions(len(self))
+        columns = self._columns(shown)
         lines = [
-            [str(self.states[at]), *(digits(column[at], self.error_bound) for column in columns.values())]
-            for at in shown_positions(len(self))
+            [str(self.states[at]), *(digits(column[row], self.error_bound) for column in columns.values())]
+            for row, at in enumerate(shown)
         ]
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
         table = text_table(["state", *columns], lines, len(self))
@@ -103,7 +107,8 @@ class Comparison(LabelledVector):
 def compare(mdp: Model, policy: Any, other: Any, tol: float | None = None, exact: bool = False) -> Comparison:
     """Which of two policies is better in which state, and whether one dominates.
 
-    The policies take any form that `evaluate` does. `tol` bounds the error of the differences.
+    `policy` and `other` take any form that `evaluate` does. `tol` bounds the error of the differences, and `exact`
+    makes them fractions. The result is a `Comparison`.
 
     >>> mdp = sj.examples.student_mdp()
     >>> comparison = compare(mdp, sj.solve(mdp), "uniform", exact=True)

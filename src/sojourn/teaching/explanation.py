@@ -20,7 +20,7 @@ from sojourn.models.rows import Rows
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import evaluate, solve
 from sojourn.teaching.documents import Latex, Markdown, Text
-from sojourn.teaching.operator import largest_finite
+from sojourn.teaching.operator import is_optimal, sign_of
 
 _MOST_SHOWN = 8  # next states of an action, and actions of a state
 _THIN = r"\,"  # the space between factors
@@ -28,7 +28,10 @@ _THIN = r"\,"  # the space between factors
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """One derivation in three forms. It prints as `text`, and a notebook shows `markdown`."""
+    """One derivation in three forms. It prints as `text`, a notebook shows `markdown`, and `latex` is for a handout.
+
+    `value` is that of `state`, within `error_bound`.
+    """
 
     state: Any
     value: Any
@@ -50,7 +53,8 @@ def explain(
     """Derive the Bellman equation of a state from the return, and put the model's numbers in.
 
     It says where the Markov property is used and, for an MDP, why the best action wins. With a `policy` it explains
-    that policy's value instead. Given the result of `solve` or `evaluate`, it solves nothing again.
+    that policy's value instead. Given the result of `solve` or `evaluate`, it solves nothing again. `tol` and `exact`
+    are as in `solve`. The result is an `Explanation`.
 
     >>> print(explain(sj.examples.study(), "Review"))
     The Bellman equation for Review
@@ -64,7 +68,7 @@ def explain(
             raise ModelError("A solution is explained as it is. For policy, tol or exact, give its model instead.")
         if type(model) is not Solution:
             raise ModelError("An iterate does not solve the Bellman equation. Give its model instead.")
-        return explain_solution(model, model.states.index(state), _is_optimal(model))
+        return explain_solution(model, model.states.index(state), is_optimal(model))
     position = require_model(model).states.index(state)
     solution = solve(model, tol, exact=exact) if policy is None else evaluate(model, policy, tol, exact=exact)
     return explain_solution(solution, position, optimal=policy is None)
@@ -80,17 +84,6 @@ def explain_solution(solution: Solution, position: int, optimal: bool) -> Explan
 def derivation_on(page: Text, solution: Solution, position: int, optimal: bool) -> str:
     """The derivation on any kind of page."""
     return _Writer(page, _Lookahead(solution, position), optimal).write()
-
-
-def _is_optimal(solution: Solution) -> bool:
-    """A solution does not say whether `solve` or `evaluate` made it, but no action improves on the former's."""
-    model = solution.model
-    if not isinstance(model, MDP) or not solution.choices.deterministic:
-        return not isinstance(model, MDP)
-    sign = 1 if model.sense == "max" else -1
-    q, v = sign * solution.q.astype(float), sign * solution.values.astype(float)
-    margin = 2 * solution.error_bound + 8 * model.rows.roundoff * largest_finite(v)
-    return not (q > np.repeat(v + margin, np.diff(model.offsets))).any()
 
 
 def _abridged(p: Array, amounts: Array) -> tuple[Ints, list[tuple[Any, Any]]]:
@@ -124,8 +117,7 @@ class _Lookahead:
 
     def ranked(self) -> list[int]:
         """The chosen actions, and then the others from best to worst."""
-        sign = -1 if self.model.sense == "max" else 1
-        order = np.argsort(sign * self.q.astype(float), kind="stable").tolist()
+        order = np.argsort(-sign_of(self.model) * self.q.astype(float), kind="stable").tolist()
         chosen = set(self.chosen)
         return self.chosen + [pair for pair in order if pair not in chosen]
 
@@ -309,7 +301,7 @@ class _Writer:
             return "<> is chosen, but <> ties with it." + caveat * (look.gamma == 1), *names
         if not (math.isfinite(look.q[winner]) and math.isfinite(look.q[rival])):
             return "<> wins: what follows it is infinitely better than what follows <>.", *names
-        sign = 1 if self.best == "max" else -1
+        sign = sign_of(self.model)
         now = sign * (look.rows.r[winner] - look.rows.r[rival])
         later = sign * look.gamma * (look.ahead[winner] - look.ahead[rival])
         reasons = f"it is {self._edge(now)} now, and {self._edge(later)} in what follows, after discounting"

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeVar
 
 from sojourn.errors import SojournError
-from sojourn.models.display import Shown
+from sojourn.models.display import Shown, printable
 from sojourn.models.results import LabelledVector
 from sojourn.models.validation import InvalidModel
 
@@ -19,15 +19,17 @@ _SHOWN_OF_A_KIND = 10
 
 @dataclass(frozen=True)
 class Finding:
-    """An error makes the model or the values wrong. A warning is legal, but often not what was meant."""
+    """One fault: a `code` for programs, a `message` for people, and a `severity`.
+
+    An "error" makes the model or the values wrong. A "warning" is legal, but often not what was meant.
+    """
 
     code: str
     message: str
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        message = self.message if self.message.isprintable() else repr(self.message)  # it may quote a user's text
-        return f"{self.severity} [{self.code}]: {message}"
+        return f"{self.severity} [{self.code}]: {printable(self.message)}"
 
 
 class Findings(list[Finding]):
@@ -59,7 +61,7 @@ class Findings(list[Finding]):
 class Report(Shown):
     """The outcome of `check`. It is true when `ok`.
 
-    `model` is the model, if it is valid. Given values, `residuals` is Tv - v per state, `residual` its largest size,
+    `findings` lists the faults, and `model` is the model if it is valid. Given values, `residuals` is Tv - v per state,
     and `error` the largest distance from the true values.
     """
 
@@ -75,9 +77,11 @@ class Report(Shown):
 
     @property
     def residual(self) -> float | None:
+        """The largest of `residuals` in size."""
         return None if self.residuals is None else float(abs(self.residuals.values).max())
 
     def to_dict(self) -> dict[str, Any]:
+        """What `sojourn check --json` prints."""
         findings = [asdict(finding) for finding in self.findings]
         return {"ok": self.ok, "findings": findings, "residual": self.residual, "error": self.error}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import numbers
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from typing import Any
@@ -15,6 +14,7 @@ from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
+from sojourn.models.numbers import read_count
 from sojourn.models.policies import Choices, read_policy
 from sojourn.models.results import bound_text, digits, shown_positions
 from sojourn.solvers.absorbing import ends_of, mend, terminating_policy
@@ -116,8 +116,7 @@ def iterate(
             "Both values and policy are given. Start from one; to evaluate a policy by sweeps from some values, "
             "use iterate(induce(model, policy), values=values)."
         )
-    _check_count("steps", 0 if steps is None else steps, 0)
-    _check_count("sweeps", sweeps, 1)
+    steps, sweeps = None if steps is None else read_count(steps, "steps"), read_count(sweeps, "sweeps", 1)
     choices = None if policy is None else read_policy(model, policy)
     if method == "policy_iteration":
         iterates = _policies(bellman, choices or _first_policy(bellman, _start(bellman, values)))
@@ -125,11 +124,6 @@ def iterate(
     v = _start(bellman, values if choices is None else evaluate(model, choices))
     iterates = _sweeps(bellman, method, v, sweeps)
     return Endless(iterates) if steps is None else itertools.islice(iterates, steps)
-
-
-def _check_count(name: str, count: Any, least: int) -> None:
-    if not isinstance(count, numbers.Integral) or not least <= int(count) < 2**63:
-        raise ModelError(f"{name} is {count!r}. Give a whole number, {least} or more.")
 
 
 def _start(bellman: Operator, values: Any) -> Floats:

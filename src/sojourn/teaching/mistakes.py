@@ -11,11 +11,11 @@ import numpy as np
 
 from sojourn.backends.choice import open_backend
 from sojourn.errors import SojournError
-from sojourn.kernels.arrays import Floats, Ints, Mask, segment_argmax, segment_sums
+from sojourn.kernels.arrays import Floats, Ints, Mask, largest_finite, segment_argmax, segment_sums
 from sojourn.models.labels import listing
 from sojourn.solvers.optimum import Problem, optimise
 from sojourn.teaching.findings import Finding
-from sojourn.teaching.operator import Operator, differences, largest_finite, q_values
+from sojourn.teaching.operator import Operator, differences, q_values
 
 _NEAR = 0.01  # the share of the error that a mistake may leave unexplained, if none explains all of it
 _MOST_SWEEPS = 5000

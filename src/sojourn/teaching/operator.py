@@ -13,8 +13,9 @@ from sojourn.errors import SojournError
 from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask, first_in_segment, segment_argmax
+from sojourn.kernels.arrays import largest_finite as largest_finite
 from sojourn.kernels.textbook import backups_in_place
-from sojourn.models.finite import Model
+from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import Choices
 from sojourn.models.rows import Rows
 from sojourn.solvers.solution import Solution
@@ -29,13 +30,24 @@ def differences(first: Floats, second: Floats) -> Floats:
         return np.where(first == second, 0.0, first - second)
 
 
-def largest_finite(values: Floats) -> float:
-    return float(np.abs(values).max(initial=0.0, where=np.isfinite(values)))
+def sign_of(model: Model) -> int:
+    """What turns the model's own numbers into rewards to maximise, and back."""
+    return 1 if model.sense == "max" else -1
 
 
-def maximising(model: Model) -> tuple[Rows, float]:
-    """The model's rows with rewards to maximise, and the sign that turns their values into the model's own."""
-    return (model.rows, 1.0) if model.sense == "max" else (model.rows.negated(), -1.0)
+def maximising(model: Model) -> Rows:
+    """The model's rows with rewards to maximise."""
+    return model.rows if model.sense == "max" else model.rows.negated()
+
+
+def is_optimal(solution: Solution) -> bool:
+    """A solution does not say whether `solve` or `evaluate` made it, but no action improves on the former's."""
+    model = solution.model
+    if not isinstance(model, MDP) or not solution.choices.deterministic:
+        return not isinstance(model, MDP)
+    q, v = sign_of(model) * solution.q.astype(float), sign_of(model) * solution.values.astype(float)
+    margin = 2 * solution.error_bound + 8 * model.rows.roundoff * largest_finite(v)
+    return not (q > np.repeat(v + margin, np.diff(model.offsets))).any()
 
 
 def q_values(rows: Rows, gamma: float, v: Floats) -> Floats:
@@ -51,7 +63,7 @@ class Operator:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.gamma = float(discount_of(model))
-        self.rows, self.sign = maximising(model)
+        self.rows, self.sign = maximising(model), sign_of(model)
         self._backend = open_backend(self.rows, self.gamma, "auto")
         self._evaluated: tuple[Ints, Solution | None] | None = None
 

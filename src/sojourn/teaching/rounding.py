@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sojourn.kernels.arrays import Floats
-from sojourn.teaching.operator import largest_finite
+from sojourn.kernels.arrays import Floats, largest_finite
 
 _OWN_SHARE = 1e-6  # what a solver's stopping rule or float32 may cost, of a value itself
 _COMMON_SHARE = 1e-7  # and of the largest value
