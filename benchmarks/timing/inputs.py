@@ -27,7 +27,7 @@ def referrals(n: int) -> Workload:
 
 
 def battery(n: int) -> Workload:
-    """A lattice, which mixes slowly: sell, hold or buy a unit of charge, which may leak, while the price wanders."""
+    """A lattice, which mixes slowly: sell, hold or buy a charge that leaks and earns, while the price wanders."""
     side = math.isqrt(n)
     state, trade = np.divmod(np.arange(3 * side * side), 3)
     charge, price = np.divmod(state, side)
@@ -39,8 +39,14 @@ def battery(n: int) -> Workload:
         np.maximum(after - 1, 0) * side + price,
     ]
     weights = np.c_[0.5 - 0.1 * level, 0.4 + 0.1 * level, np.full(len(state), 0.05)]
-    r = 3 + (charge - after) * (1 + level) - 0.05 * (trade != 1)
+    reserve = 0.1 * level * np.sqrt(charge)
+    r = 3 + reserve + (charge - after) * (1 + level) - 0.05 * (trade != 1)
     return assemble(successors, weights, r, np.full(side * side, 3), 0.995)
+
+
+def likely_state(n: int) -> int:
+    """Of `battery`: no charge, at the middle price. LU loses its digits on the way to an unlikely one."""
+    return math.isqrt(n) // 2
 
 
 def careers(n: int) -> Workload:

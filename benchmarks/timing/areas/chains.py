@@ -76,7 +76,7 @@ def _(n):
     yield Job(sj.stationary, fresh)
 
     def by_lu():
-        pinned = round(P.shape[0] ** 0.5) // 2  # a likely state, so that the others' shares are in range
+        pinned = inputs.likely_state(n)
         others = np.arange(P.shape[0]) != pinned
         share = np.insert(rivals.direct(P[others][:, others].T, P[[pinned]].toarray()[0, others]), pinned, 1)
         return share / share.sum()
@@ -160,7 +160,7 @@ def _(n):
     yield Rival(lambda: np.linalg.eigvals(P), name="NumPy `eigvals`, no bound", goal=0.33, check=moduli)
 
 
-@case("spectrum: battery, 3 leading", FEWER_STATES)
+@case("spectrum: battery, 3 leading", (9, 400, 4000))
 def _(n):
     P, fresh = chain(inputs.battery, n)
     yield Job(lambda model: sj.spectrum(model, 3), fresh)
@@ -179,7 +179,7 @@ def _(n):
     yield Rival(lambda: np.linalg.cond(np.eye(n) - 0.97 * P), name="NumPy `cond`", goal=0.5, check=close)
 
 
-@case("condition_number: referrals", FEWER_STATES)
+@case("condition_number: referrals", (9, 450, 1000))
 def _(n):
     P, r = inputs.uniform(inputs.referrals(n))
     yield Job(sj.condition_number, lambda: sj.MRP(P, r, 0.97))

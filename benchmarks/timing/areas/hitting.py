@@ -10,16 +10,17 @@ from workloads import Workload
 import sojourn as sj
 from timing import inputs, rivals
 from timing.cases import Job, Rival, case, close
-from timing.inputs import STATES
+from timing.inputs import FEWER_STATES, STATES
 
 PUBLISHED = Path(__file__).resolve().parents[4] / "shared" / "data" / "explicit"
 
 
 def steps_to_one_state(make, solver, name, n):
-    P, _ = inputs.uniform(make(n))
-    yield Job(lambda model: sj.hitting(model, 0).steps.values[1:], lambda: sj.MarkovChain(P))
-    yield Rival(lambda: solver(P[1:, 1:], np.ones(P.shape[0] - 1)), name=name, goal=0.5, check=close)
-    yield from rivals.pydtmc(P, lambda peer: peer.hitting_times("mean", 0)[1:])
+    (P, _), target = inputs.uniform(make(n)), inputs.likely_state(n)
+    others = np.arange(P.shape[0]) != target
+    yield Job(lambda model: sj.hitting(model, target).steps.values[others], lambda: sj.MarkovChain(P))
+    yield Rival(lambda: solver(P[others][:, others], np.ones(others.sum())), name=name, goal=0.5, check=close)
+    yield from rivals.pydtmc(P, lambda peer: peer.hitting_times("mean", target)[others])
 
 
 case("hitting: referrals chain, steps to one state", STATES)(
@@ -37,14 +38,14 @@ def _(n):
     yield rivals.storm(rivals.storm_model(w, target), 'Rmin=? [F "target"]')
 
 
-@case("hitting: careers, greatest probability", STATES)
+@case("hitting: careers, greatest probability", FEWER_STATES)
 def _(n):
     w = inputs.careers(n)
     yield Job(lambda model: sj.hitting(model, n - 1).probability, lambda: inputs.mdp(w))
     yield rivals.storm(rivals.storm_model(w, [n - 1]), 'Pmax=? [F "target"]')
 
 
-@case("hitting: careers chain, probability", STATES)
+@case("hitting: careers chain, probability", FEWER_STATES)
 def _(n):
     P, r = inputs.uniform(inputs.careers(n))
     yield Job(lambda model: sj.hitting(model, n - 1).probability, lambda: sj.MarkovChain(P))
