@@ -74,10 +74,11 @@ def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
         raise ModelError(f"k is {k!r:.60}. Give how many eigenvalues you want: a whole number, 1 or more.")
     count = min(int(k or _DEFAULT_COUNT), model.n_states)
     classes = classes_of(model.rows)
-    with np.errstate(all="ignore"):
-        parts = (
-            [_on_the_circle(classes.periods)] if classes.periods.sum() >= count else [*_by_class(model, classes, count)]
-        )
+    if classes.periods.sum() >= count:
+        parts = [_on_the_circle(classes.periods)]
+    else:
+        with np.errstate(all="ignore"):
+            parts = list(_by_class(model, classes, count))
     values, errors = np.concatenate([part.values for part in parts]), np.concatenate([part.errors for part in parts])
     values[abs(values - 1).argmin()] = 1
     backward = any(part.backward for part in parts)
@@ -107,12 +108,22 @@ def _by_class(model: Model, classes: Classes, count: int) -> Iterator[Eigenvalue
     P, doubt = model.P, model.rows.roundoff
     single = P.diagonal()[classes.firsts[classes.sizes == 1]]
     yield Eigenvalues(single, doubt * single)
-    for number in np.flatnonzero(classes.sizes > 1).tolist():
-        states = classes.members(number)
-        found = eigenvalues(P if len(states) == model.n_states else P[states][:, states], count, doubt)
-        if not found.errors.max() <= 1e-9 and len(states) <= _EXACT_STATES:
-            found = _exactly(model.rows, states)
+    order, starts = classes.grouped
+    blocks = P[order][:, order].sorted_indices() if len(classes.sizes) > 1 else P
+    # No eigenvalue of a class exceeds the greatest chance of staying in it.
+    stays = np.repeat(classes.of_state, np.diff(P.indptr)) == classes.of_state[P.indices]
+    ceilings = np.maximum.reduceat(np.add.reduceat(P.data * stays, P.indptr[:-1])[order], starts[:-1]) * (1 + doubt)
+    floors = np.sort(np.append(single * (1 - doubt), np.zeros(count)))[-count:]  # of the largest moduli so far
+    larger = np.flatnonzero(classes.sizes > 1)
+    for number in larger[np.argsort(-ceilings[larger], kind="stable")]:
+        if ceilings[number] <= floors[0]:
+            return
+        span = slice(starts[number], starts[number + 1])
+        found = eigenvalues(blocks[span, span], count, doubt)
+        if not found.errors.max() <= 1e-9 and classes.sizes[number] <= _EXACT_STATES:
+            found = _exactly(model.rows, order[span])
         yield found
+        floors = np.sort(np.append(floors, np.fmax(abs(found.values) - found.errors, 0)))[-count:]
 
 
 def _exactly(chain: Rows, states: Ints) -> Eigenvalues:

@@ -34,13 +34,14 @@ class Classes:
         return np.bincount(self.of_state) if len(self.closed) > 1 else np.array([len(self.of_state)])
 
     @cached_property
-    def _grouped(self) -> tuple[Ints, Ints]:
+    def grouped(self) -> tuple[Ints, Ints]:
+        """The states by class, and where each class begins."""
         return np.argsort(self.of_state, kind="stable"), starts_of(self.sizes)
 
     def members(self, number: int) -> Ints:
         if len(self.closed) == 1:
             return np.arange(len(self.of_state))
-        order, starts = self._grouped
+        order, starts = self.grouped
         return order[starts[number] : starts[number + 1]]
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from sojourn.solvers.reduction import DENSE_STATES
 _GOOD = 1e-7  # a bound that is not worth improving on
 _VERIFYING_WORK = 4e10
 _KRYLOV_WORK = 1e10  # numbers read
+_TIED = 1e-12  # the share by which moduli may differ and rank alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +44,9 @@ def eigenvalues(block: Any, count: int, doubt: float) -> Eigenvalues:
     if mismatch < _GOOD:
         # Kahan's bound for a symmetric matrix under any perturbation, and LAPACK's own rounding.
         error = (math.log2(n) + 2) * (mismatch + doubt) + 10 * n * UNIT_ROUNDOFF
-        values, residual = (
-            (np.linalg.eigvalsh(symmetric.toarray()), 0.0) if dense else _symmetric_ends(symmetric, count)
-        )
+        if dense:
+            return Eigenvalues(np.linalg.eigvalsh(symmetric.toarray()), np.full(n, error))
+        values, residual = _symmetric_ends(symmetric, count)
         return Eigenvalues(values, np.full(len(values), error + residual))
     return _general(block.toarray(), count, doubt) if dense else _arnoldi(block, count, doubt)
 
@@ -103,7 +105,6 @@ def _symmetric_ends(matrix: Any, count: int) -> tuple[Floats, float]:
     from scipy.linalg import eigvalsh_tridiagonal
     from scipy.sparse import diags_array
     from scipy.sparse.csgraph import reverse_cuthill_mckee
-    from scipy.sparse.linalg import ArpackError, eigsh
 
     n = matrix.shape[0]
     order = reverse_cuthill_mckee(matrix - diags_array(matrix.diagonal()), symmetric_mode=True)
@@ -113,43 +114,96 @@ def _symmetric_ends(matrix: Any, count: int) -> tuple[Floats, float]:
         ranges = (0, count - 1), (n - count, n - 1)
         ends = [eigvalsh_tridiagonal(band.diagonal(), band.diagonal(1), "i", each) for each in ranges]
         return np.concatenate(ends), 0.0
-    options = _krylov_options(matrix, count)
-    try:
-        if width * width > 16 * n:
-            values, vectors = eigsh(matrix, count, **options)
-        else:  # a line or a plane, which mixes slowly but factorises well
-            values, vectors = eigsh(matrix.tocsc(), count, sigma=1 + 1e-9, **options)
-            if _lowest(matrix, options) < -values.min():
-                others = eigsh(matrix.tocsc(), count, sigma=-1 - 1e-9, **options)
-                values, vectors = np.append(values, others[0]), np.hstack([vectors, others[1]])
-    except ArpackError:
-        raise _crowded(n, count) from None
-    return values, float(np.linalg.norm(matrix @ vectors - vectors * values))
+    if width * width > 16 * n:
+        basis = _dominant_space(matrix, matrix.dot, count, symmetric=True)
+    else:  # a line or a plane, which mixes slowly but factorises well
+        basis = _dominant_space(matrix, _inverse(matrix, 1 + 1e-9), count, symmetric=True)
+        if _may_reach(matrix, -np.linalg.eigvalsh(basis.T @ (matrix @ basis))[-count]):
+            basis = _orthonormal(basis, _dominant_space(matrix, _inverse(matrix, -1 - 1e-9), count, symmetric=True))
+    image = matrix @ basis
+    projected = basis.T @ image
+    return np.linalg.eigvalsh(projected), 1.01 * float(np.linalg.norm(image - basis @ projected))
 
 
-def _lowest(matrix: Any, options: dict[str, Any]) -> float:
-    """Somewhat less than the least eigenvalue."""
+def _inverse(matrix: Any, shift: float) -> Callable[[Floats], Floats]:
+    from scipy.sparse import eye_array
+    from scipy.sparse.linalg import splu
+
+    shifted = (matrix - shift * eye_array(matrix.shape[0])).tocsc()  # definite, so it needs no pivoting
+    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}).solve
+
+
+def _may_reach(matrix: Any, level: float) -> bool:
+    """Whether the least eigenvalue may lie below `level`."""
     from scipy.sparse.linalg import eigsh
 
-    least = 2 * float(matrix.diagonal().min()) - 1
-    return least if least > -0.5 else float(eigsh(matrix, 1, which="SA", **options | {"tol": 1e-2})[0][0]) - 0.02
+    if 2 * matrix.diagonal().min() - 1 >= level:
+        return False
+    options = _krylov_options(matrix, 1) | {"tol": 1e-2}
+    return bool(eigsh(matrix, 1, which="SA", **options)[0][0] - 0.02 < level)
 
 
 def _arnoldi(block: Any, count: int, doubt: float) -> Eigenvalues:
-    from scipy.sparse.linalg import ArpackError, eigs
+    def modes(matrix: Any) -> tuple[Array, Array]:
+        basis = _dominant_space(matrix, matrix.dot, count, symmetric=False)
+        values, vectors = np.linalg.eig(basis.T @ (matrix @ basis))
+        return values, basis @ vectors
 
-    try:
-        (values, rights), (again, lefts) = (
-            eigs(each, count + 1, **_krylov_options(block, count + 1)) for each in (block, block.T)
-        )
-    except ArpackError:
-        raise _crowded(block.shape[0], count) from None
+    (values, rights), (again, lefts) = modes(block), modes(block.T)
     noise = 2 * doubt * (block @ abs(rights) + abs(rights))
     residuals = np.linalg.norm(abs(block @ rights - rights * values) + noise, axis=0)
-    lefts, again = np.hstack([lefts, lefts.conj()]), np.append(again, again.conj())
     overlaps = np.where(abs(again[:, None] - values) < 1e-6, abs(lefts.T @ rights), 0).max(axis=0)
     top = leading(values, count)
     return Eigenvalues(values[top], (2 * residuals / overlaps)[top], backward=True)
+
+
+def _dominant_space(matrix: Any, apply: Callable[[Floats], Floats], count: int, symmetric: bool) -> Floats:
+    """A real orthonormal basis for at least the `count` modes of largest modulus of `apply`, a function of `matrix`.
+
+    A Krylov space holds one copy of a repeated eigenvalue, and gets the others only by the luck of rounding. So what
+    was found is projected out, and the search begins again elsewhere until it finds nothing larger.
+    """
+    from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator, eigs, eigsh
+
+    n, products, random = matrix.shape[0], 0, np.random.default_rng(1)
+    basis, options, search = np.empty((n, 0)), _krylov_options(matrix, count), eigsh if symmetric else eigs
+
+    def outside(x: Floats) -> Floats:
+        return x - basis @ (x @ basis) if basis.size else x
+
+    def deflated(x: Floats) -> Floats:
+        nonlocal products
+        products += 1
+        return outside(apply(outside(x)))
+
+    operator = LinearOperator((n, n), deflated, dtype=float)
+    try:
+        values, vectors = search(operator, count, **options)
+    except ArpackError:
+        raise _crowded(n, count) from None
+    options["maxiter"] = 3 + 4 * products // options["ncv"]  # a copy converges as fast as its twin did
+    moduli = abs(values)
+    while len(values):
+        basis = _orthonormal(basis, vectors.real, vectors.imag)
+        ranked = np.sort(moduli)[::-1]
+        bar = ranked[count - 1] * (1 + _TIED)
+        if count < 3 or ranked[0] <= bar:  # a copy would change nothing: the largest eigenvalue of all has none
+            break
+        try:
+            values, vectors = search(operator, 1, **options | {"v0": random.normal(size=n)})
+        except ArpackNoConvergence as stopped:
+            values, vectors = stopped.eigenvalues, stopped.eigenvectors
+        except ArpackError:  # as when nothing is left but zeros
+            break
+        values, vectors = values[abs(values) > bar], vectors[:, abs(values) > bar]
+        moduli = np.concatenate([moduli, abs(values), abs(values[values.imag != 0])])
+    return basis
+
+
+def _orthonormal(*parts: Floats) -> Floats:
+    from scipy.linalg import orth
+
+    return orth(np.hstack([part for part in parts if part.any()]), 1e-8)
 
 
 def _krylov_options(matrix: Any, count: int) -> dict[str, Any]:
