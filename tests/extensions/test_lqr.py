@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import sojourn as sj
-from sojourn.kernels.enclosures import Ball, Dyadic
+from sojourn.kernels.enclosures import Ball, Dyadic, positive
+from sojourn.solvers.definite import relative_error
 
 CART = {"A": [[1, 0.1], [0, 1]], "B": [0.005, 0.1], "Q": [1, 0.1], "R": 0.5}
 exact = np.vectorize(Fraction, otypes=[object])
@@ -262,3 +263,27 @@ def test_a_horizon_takes_a_function_of_the_step():
     assert [control(1).item() for control in plan.policy] == pytest.approx([-5 / 8, -1 / 3])
     assert sj.simulate(plan.model, 1, policy=plan.policy).returns == pytest.approx([13 / 8])
     assert sj.solve(sj.LQR(2, 1, 0, 1)).policy(2) == pytest.approx([-3])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_short_proof_covers_a_cost_matrix_that_is_off(seed):
+    model = random_model(seed, n=2, m=1)
+    solution, rng = sj.solve(model), np.random.default_rng(seed)
+    noise = rng.normal(size=(2, 2)) * 1e-8
+    P, K = solution.P + noise + noise.T, solution.K + rng.normal(size=(1, 2)) * 1e-5
+    share = relative_error(model, K, P, P)
+    assert share < 1e-3
+    for truth in (solution.P, cost_of(model, exact(K)).astype(float)):
+        assert abs(np.linalg.eigvals(np.linalg.solve(P, truth)) - 1).max() <= share
+
+
+def test_a_settled_horizon_is_copied_within_its_bound():
+    model = random_model(0, n=2, m=1, gamma=1)
+    plan, limit = sj.solve_horizon(model, 200_000), sj.solve(model, tol=1e-13)
+    assert abs(plan.P[:-1000] - limit.P).max() <= plan.spread[0].diagonal().max() + 1e-13 <= 1e-9
+
+
+@pytest.mark.parametrize("gap", [0, 1e-17, -1e-16, -1e-9])
+def test_a_matrix_that_is_barely_not_definite_is_not_proven_so(gap):
+    assert not positive(Ball.of(np.array([[3, 3], [3, 3 + 3 * gap]])))
+    assert not positive(Ball(np.array([[1, 0.9], [0.9, 1]]), np.array([[0, 0.1], [0.1, 0]])))

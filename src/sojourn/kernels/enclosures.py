@@ -17,7 +17,7 @@ TINY = 1e-140  # factors count as at least this, so that a product's allowance f
 
 
 def _lifted(sizes: Floats) -> Floats:
-    return np.maximum(sizes, TINY * (sizes != 0))
+    return sizes if sizes.min() >= TINY else np.maximum(sizes, TINY * np.sign(sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +48,18 @@ class Ball:
         return self
 
     def __add__(self, other: Ball) -> Ball:
-        middle = self.middle + other.middle
-        return Ball(middle, (self.radius + other.radius + UNIT_ROUNDOFF * abs(middle)) * (1 + 8 * UNIT_ROUNDOFF))
+        return self._rounded(self.middle + other.middle, other)
 
     def __sub__(self, other: Ball) -> Ball:
-        return self + Ball(-other.middle, other.radius)
+        return self._rounded(self.middle - other.middle, other)
+
+    def _rounded(self, total: Floats, other: Ball) -> Ball:
+        radius = abs(total)
+        radius *= UNIT_ROUNDOFF
+        radius += self.radius
+        radius += other.radius
+        radius *= 1 + 8 * UNIT_ROUNDOFF
+        return Ball(total, radius)
 
     def __mul__(self, factor: float) -> Ball:
         if factor == 1:
@@ -63,47 +70,46 @@ class Ball:
     def __matmul__(self, other: Ball) -> Ball:
         rounding = (self.middle.shape[-1] + 1) * UNIT_ROUNDOFF
         right = _lifted(abs(other.middle))
-        radius = _lifted(abs(self.middle)) @ (_lifted(other.radius) + rounding * right)
+        doubt = rounding * right
+        if other.radius.any():
+            blur = _lifted(other.radius)
+            doubt += blur
+            right += blur
+        radius = _lifted(abs(self.middle)) @ doubt
         if self.radius.any():
-            radius += _lifted(self.radius) @ _lifted(right + other.radius)
-        return Ball(self.middle @ other.middle, radius * (1 + 8 * rounding))
+            radius += _lifted(self.radius) @ right
+        radius *= 1 + 8 * rounding
+        return Ball(self.middle @ other.middle, radius)
 
 
-def symmetric_blocks(corner: Ball, below: Ball, rest: Ball) -> Ball:
-    """[[corner, below'], [below, rest]]."""
-    return Ball(
-        np.block([[corner.middle, below.middle.mT], [below.middle, rest.middle]]),
-        np.block([[corner.radius, below.radius.mT], [below.radius, rest.radius]]),
-    )
+def symmetric_blocks(corner: Floats, below: Floats, rest: Floats) -> Floats:
+    """[[corner, below'], [below, rest]], for matrices or stacks of them."""
+    return np.concatenate([np.concatenate([corner, below.mT], -1), np.concatenate([below, rest], -1)], -2)
 
 
 def positive(matrix: Ball, strictly: bool = True) -> bool:
     """Whether every symmetric matrix in the ball is proven positive definite; unless `strictly`, but for zero rows.
 
-    M is the middle less a diagonal that outweighs the radii. The proof is that V'MV is diagonally dominant, for
-    approximate eigenvectors V.
+    Scaled to a unit diagonal, the middle is lowered by what outweighs the radii and the backward error of Cholesky's
+    method, which is about n + 1 roundings an entry. The proof is that the method completes.
 
     >>> positive(Ball.of(np.array([[2.0, 1], [1, 2]]))), positive(Ball.of(np.ones((2, 2))))
     (True, False)
     """
-    identity = np.eye(matrix.middle.shape[-1])
+    middle, n = matrix.middle, matrix.middle.shape[-1]
+    identity = np.eye(n)
     if not strictly:
-        matrix = Ball(matrix.middle + identity * ~matrix.size.any(axis=-1, keepdims=True), matrix.radius)
-    diagonal = np.linalg.diagonal(matrix.middle)
-    if not (diagonal > 0).all():
+        middle = middle + identity * ~matrix.size.any(axis=-1, keepdims=True)
+    diagonal = np.linalg.diagonal(middle)
+    if not diagonal.min() > 0:
         return False
     scale = diagonal[..., None] ** -0.5
-    doubt = (np.maximum(matrix.radius, matrix.radius.mT) * scale.mT / scale).sum(axis=-1, keepdims=True)
-    least = Ball.of(matrix.middle) - Ball.of(1.001 * doubt * identity)
-    scaled = scale * (least.middle + least.middle.mT) / 2 * scale.mT
-    if not np.isfinite(scaled).all():
+    doubt = (np.maximum(matrix.radius, matrix.radius.mT) * scale * scale.mT).sum(axis=-1, keepdims=True)
+    shift = 1.001 * doubt + 1.01 * (n * (n + 5) + 2) * UNIT_ROUNDOFF
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(middle * scale * scale.mT - shift * identity)).all())
+    except np.linalg.LinAlgError:
         return False
-    eigenvalues, vectors = np.linalg.eigh(scaled)
-    if not (eigenvalues > 0).all():
-        return False
-    basis = Ball.of(scale * vectors / np.sqrt(eigenvalues[..., None, :]))
-    rest = (basis.T @ (least + least.T) @ basis * 0.5 - Ball.of(identity)).size
-    return bool((rest.sum(axis=-1) < 0.999).all())
 
 
 @dataclass(frozen=True, eq=False)

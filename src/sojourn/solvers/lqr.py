@@ -1,4 +1,4 @@
-"""The linear-quadratic regulator: SciPy's Riccati solver, then Newton's method until the bound is proven."""
+"""The linear-quadratic regulator: doubling or SciPy's Riccati solver, then Newton's method until the bound is proven."""
 
 from __future__ import annotations
 
@@ -15,14 +15,16 @@ from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
 from sojourn.kernels.enclosures import Ball, Dyadic, positive
 from sojourn.models.lqr import LQR
 from sojourn.solvers.answer import Target
+from sojourn.solvers.definite import relative_error
 from sojourn.solvers.lqr_horizon import solve_lqr_horizon
 from sojourn.solvers.regulators import LQRSolution
-from sojourn.solvers.riccati import LEAST_MARGIN, Step, rounding_margin, symmetric, within
+from sojourn.solvers.riccati import LEAST_MARGIN, Step, joint_cost, rounding_margin, symmetric, within
 from sojourn.solvers.verbs import read_tol
 
 __all__ = ["solve_lqr", "solve_lqr_horizon"]
 
 _BREAKDOWN = (np.linalg.LinAlgError, ValueError, OverflowError)
+_DOUBLINGS = 64
 _NEWTON_STEPS = 60
 _EXACT_STEPS = 12
 _MARGINAL = 1e-7  # how far rounding moves a double eigenvalue
@@ -59,6 +61,11 @@ def _scale(solution: LQRSolution) -> float:
 
 def _solutions(model: LQR) -> Iterator[LQRSolution]:
     """Proven solutions, from ever more work."""
+    with suppress(*_BREAKDOWN):
+        P, K = _by_doubling(model)
+        if (share := relative_error(model, K, P, P)) < math.inf and positive(Ball.of(P)):
+            yield LQRSolution(model, frozen(K), frozen(P), frozen(share * P), 1)
+        yield from _proven(model, K, Ball.of(P), 1, hasty=True)
     for guess in (_direct, _from_any_stabiliser):
         with suppress(*_BREAKDOWN):
             P, K = guess(model)
@@ -70,13 +77,37 @@ def _solutions(model: LQR) -> Iterator[LQRSolution]:
                 yield from _proven(model, K, exact, iteration)
 
 
+def _by_doubling(model: LQR) -> tuple[Floats, Floats]:
+    """The cost of 1, 2, 4, ... steps. It needs an invertible R, and a cost for every unstable mode."""
+    inverse, identity = np.linalg.inv(model.R), np.eye(model.n_states)
+    offset = inverse.dot(model.N.T)
+    A = math.sqrt(model.gamma) * (model.A - model.B.dot(offset))
+    reach, P = model.gamma * model.B.dot(inverse).dot(model.B.T), model.Q - model.N.dot(offset)
+    for _ in range(_DOUBLINGS):
+        damping = np.linalg.inv(identity + reach.dot(P))
+        damped = damping.dot(A)
+        P = P + A.T.dot(P).dot(damped)
+        following = A.dot(damped)
+        if not (size := np.vdot(following, following)) > UNIT_ROUNDOFF**1.5:
+            break
+        A, reach = following, reach + A.dot(damping).dot(reach).dot(A.T)
+    if not size < 1:
+        raise np.linalg.LinAlgError("The closed loop is not stable.")
+    return _with_gain(model, P)
+
+
+def _with_gain(model: LQR, P: Floats) -> tuple[Floats, Floats]:
+    P = symmetric(P)
+    pull = model.gamma * model.B.T.dot(P)
+    return P, np.linalg.solve(model.R + pull.dot(model.B), pull.dot(model.A) + model.N.T)
+
+
 def _direct(model: LQR) -> tuple[Floats, Floats]:
     from scipy.linalg import solve_discrete_are
 
     A, B = math.sqrt(model.gamma) * model.A, math.sqrt(model.gamma) * model.B
     with warnings.catch_warnings(action="ignore"):  # about conditioning, which the proof settles
-        P = symmetric(solve_discrete_are(A, B, symmetric(model.Q), symmetric(model.R), s=model.N))
-    return P, np.linalg.solve(model.R + B.T @ P @ B, B.T @ P @ A + model.N.T)
+        return _with_gain(model, solve_discrete_are(A, B, symmetric(model.Q), symmetric(model.R), s=model.N))
 
 
 def _from_any_stabiliser(model: LQR) -> tuple[Floats, Floats]:
@@ -108,16 +139,22 @@ def _correction(model: LQR, P: Any, K: Floats) -> tuple[Floats, Floats]:
     return change, K - np.linalg.solve(step.S.middle + pull @ B, step.G.middle - pull @ F)
 
 
-def _accumulator(F: Floats, gamma: float) -> Callable[[Floats], Floats]:
-    """What solves X = cost + gamma F'XF, by doubling the horizon. Powers of a Schur form keep their eigenvalues."""
-    from scipy.linalg import matrix_balance, schur
+def _accumulator(F: Floats, gamma: float, hasty: bool = False) -> Callable[[Floats], Floats]:
+    """What solves X = cost + gamma F'XF, by doubling the horizon.
 
-    balanced, (units, _) = matrix_balance(math.sqrt(gamma) * F, permute=False, separate=True)
-    power, basis = schur(balanced)
-    inward, outward = units[:, None] * basis, basis.T / units
+    Unless `hasty`, that is done on a Schur form, whose powers keep their eigenvalues.
+    """
+    power, inward = math.sqrt(gamma) * F, np.eye(len(F))
+    outward = inward
+    if not hasty:
+        from scipy.linalg import matrix_balance, schur
+
+        balanced, (units, _) = matrix_balance(power, permute=False, separate=True)
+        power, basis = schur(balanced)
+        inward, outward = units[:, None] * basis, basis.T / units
     powers: list[Floats] = []
     while not abs(power).max() <= UNIT_ROUNDOFF:
-        if len(powers) == 64 or not np.isfinite(power).all():
+        if len(powers) == _DOUBLINGS or not np.isfinite(power).all():
             raise np.linalg.LinAlgError("The closed loop is not stable.")
         powers.append(power)
         power = power @ power
@@ -131,11 +168,11 @@ def _accumulator(F: Floats, gamma: float) -> Callable[[Floats], Floats]:
     return accumulated
 
 
-def _proven(model: LQR, K: Floats, P: Any, iterations: int) -> Iterator[LQRSolution]:
+def _proven(model: LQR, K: Floats, P: Any, iterations: int, hasty: bool = False) -> Iterator[LQRSolution]:
     """The solution, if a spread X can be verified. X > 0 and X > gamma F'XF also prove that K stabilises."""
     step, lift = Step.of(model, K, P, P), type(P).of
     rough = step.rounded()
-    accumulated, margin = _accumulator(rough.F.middle, model.gamma), rough.margin()
+    accumulated, margin = _accumulator(rough.F.middle, model.gamma, hasty), rough.margin()
     for attempt in range(1, 5):
         floor = max(1e-4 ** (4 - attempt) * margin.min(where=margin > 0, initial=margin.max()), LEAST_MARGIN)
         room = np.diag(np.maximum(margin, floor))
@@ -144,10 +181,9 @@ def _proven(model: LQR, K: Floats, P: Any, iterations: int) -> Iterator[LQRSolut
             X += lift(accumulated((lift(room) - X + step.F.T @ X @ step.F * model.gamma).ball().middle))
         spread = X.ball()
         if step.encloses(X, X, strictly=True) and positive(spread):
-            rounded, residual = P.ball(), float(abs(rough.E.middle).max())
-            widened = frozen(within(rounded.radius + spread.radius, spread.middle))
-            bound = float(widened.diagonal().max())
-            yield LQRSolution(model, frozen(K), frozen(rounded.middle), widened, bound, residual, iterations)
+            rounded = P.ball()
+            widened = within(rounded.radius + spread.radius, spread.middle)
+            yield LQRSolution(model, frozen(K), frozen(rounded.middle), frozen(widened), iterations)
             return
         margin = 2**attempt * rough.margin(spread.middle)
         if lift == Ball.of:
@@ -179,7 +215,7 @@ def _diagnosis(model: LQR) -> ModelError | AccuracyError:
             f"The system cannot be stabilised: A has an eigenvalue of size {growth:.6g} on a part of the state that B "
             f"does not move. Add a control that reaches it, give a gamma below {growth**-2:.6g}, or use solve_horizon."
         )
-    cost = symmetric(np.block([[model.Q, model.N], [model.N.T, model.R]]))
+    cost = joint_cost(model)
     least = np.linalg.eigvalsh(cost)[0]
     if least < -1e-12 * abs(cost).max():
         return ModelError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
-from sojourn.kernels.enclosures import Ball, Dyadic
+from sojourn.kernels.enclosures import Ball, Dyadic, positive
 from sojourn.models.lqr import LQR, read_form
 from sojourn.solvers.answer import RELATIVE_TARGET
+from sojourn.solvers.definite import relative_error
 from sojourn.solvers.progress import Progress
 from sojourn.solvers.regulators import LQRHorizonSolution, LQRSolution
 from sojourn.solvers.riccati import LEAST_MARGIN, Step, rounding_margin, symmetric, trace_product, within
@@ -22,6 +24,7 @@ from sojourn.solvers.schedule import blaming, read_steps
 MOST_STEPS = 1_000_000
 MOST_CELLS = 100_000_000  # in the matrices of all steps
 _BLOCK_CELLS = 50_000  # of the steps that are verified together
+_SETTLED = 8 * UNIT_ROUNDOFF  # a change in P that is mere rounding
 _USELESS = 1e-3  # a bound above this share of the costs is refused
 _EXACT_CELLS = 1_500_000  # of all steps, up to which exact arithmetic may redo them
 
@@ -42,26 +45,13 @@ def solve_lqr_horizon(model: _Schedule, steps: int | None, final: Any = None) ->
     K, P, X = np.empty((steps, m, n)), np.empty((steps + 1, n, n)), np.zeros((steps + 1, n, n))
     constant, constant_bound = np.zeros(steps + 1), np.zeros(steps + 1)
     P[-1], X[-1], constant[-1], constant_bound[-1] = _read_final(final, n)
-    block = max(_BLOCK_CELLS // (n + m) ** 2, 1)
-    blocks = [(max(end - block, 0), end) for end in range(steps, 0, -block)]
     with Progress() as progress, np.errstate(all="ignore"):
-        proven = True
-        for begin, end in blocks:
-            progress.show(f"Solving: {end:,} steps to go")
-            stages, span = models[begin:end], slice(begin, end + 1)
-            _recurse(stages, K[begin:end], P[span], begin)
-            proven = proven and _enclose(_stacked(stages), K[begin:end], P[span], X[span])
-        tight = proven and X.max() <= RELATIVE_TARGET * abs(P).max()
-        if not tight and steps * ((n + m) ** 2 + 150) <= _EXACT_CELLS:
-            precise = K.copy(), P.copy(), X.copy()
-            if _recurse_precisely(models, *precise, progress):
-                (K, P, X), proven = precise, True
-        if not proven or X.max() > _USELESS * max(abs(P).max(), abs(first.Q).max()):
-            raise AccuracyError(
-                "No useful bound could be proven: rounding errors grow too fast, as when an unstable mode costs "
-                "nothing or is barely within reach of B. Give it a cost in Q, or give fewer steps."
-            )
-        for begin, end in blocks:
+        settled = _recurse(models, K, P, progress)
+        if not _prove_definite(models[settled:], K[settled:], P[settled:], X[settled:]):
+            K, P, X = _prove(models, K, P, X, progress)
+        elif settled:
+            X[:settled] = X[settled]
+        for begin, end in _blocks(K):
             noise, span = _stacked(models[begin:end]).noise, slice(begin, end + 1)
             if noise.any() or constant[end] or constant_bound[end]:
                 _add_noise(noise, first.gamma, P[span], X[span], constant[span], constant_bound[span])
@@ -70,6 +60,48 @@ def solve_lqr_horizon(model: _Schedule, steps: int | None, final: Any = None) ->
     bound = float(np.linalg.diagonal(X).max())
     K, P, constant, X, constant_bound = map(frozen, (K, P, constant, X, constant_bound))
     return LQRHorizonSolution(first, models, K, P, constant, X, constant_bound, bound)
+
+
+def _blocks(K: Floats) -> list[tuple[int, int]]:
+    """Ranges of steps to take together, from the last."""
+    steps, m, n = K.shape
+    length = max(_BLOCK_CELLS // (n + m) ** 2, 1)
+    return [(max(end - length, 0), end) for end in range(steps, 0, -length)]
+
+
+def _prove_definite(models: tuple[LQR, ...], K: Floats, P: Floats, X: Floats) -> bool:
+    """Fill in the spreads, if the short proof meets the default target."""
+    if X[-1].any() or not positive(Ball.of(P[-1]), strictly=False):
+        return False
+    share = 0.0
+    for begin, end in _blocks(K):
+        system = _stacked(models[begin:end])
+        share = max(share, relative_error(system, K[begin:end], P[begin:end], P[begin + 1 : end + 1]))
+        if not share <= RELATIVE_TARGET:
+            return False
+    np.multiply(P[:-1], share, out=X[:-1])
+    return True
+
+
+def _prove(
+    models: tuple[LQR, ...], K: Floats, P: Floats, X: Floats, progress: Progress
+) -> tuple[Floats, Floats, Floats]:
+    """K, P and their spreads, redone with exact steps if float64 misses the default target."""
+    (steps, m, n), proven = K.shape, True
+    for begin, end in _blocks(K):
+        progress.show(f"Proving the bound: {end:,} steps to go")
+        proven = proven and _enclose(_stacked(models[begin:end]), K[begin:end], P[begin : end + 1], X[begin : end + 1])
+    tight = proven and X.max() <= RELATIVE_TARGET * abs(P).max()
+    if not tight and steps * ((n + m) ** 2 + 150) <= _EXACT_CELLS:
+        precise = K.copy(), P.copy(), X.copy()
+        if _recurse_precisely(models, *precise, progress):
+            (K, P, X), proven = precise, True
+    if not proven or (steps and X.max() > _USELESS * max(abs(P).max(), abs(models[0].Q).max())):
+        raise AccuracyError(
+            "No useful bound could be proven: rounding errors grow too fast, as when an unstable mode costs "
+            "nothing or is barely within reach of B. Give it a cost in Q, or give fewer steps."
+        )
+    return K, P, X
 
 
 def _read_models(model: _Schedule, steps: int | None) -> tuple[LQR, tuple[LQR, ...]]:
@@ -121,30 +153,49 @@ def _stacked(stages: tuple[LQR, ...]) -> Any:
     return SimpleNamespace(gamma=stages[0].gamma, **arrays)
 
 
-def _recurse(stages: tuple[LQR, ...], K: Floats, P: Floats, begin: int) -> None:
-    """Fill in K and P from the last P, in the form that adds costs up and so keeps them semidefinite."""
-    from scipy.linalg.lapack import dposv
-
-    for t in reversed(range(len(stages))):
-        stage = stages[t]
-        later = stage.gamma * P[t + 1]
-        pull = stage.B.T @ later
-        curvature = stage.R + pull @ stage.B
-        _, gain, failed = dposv(curvature, pull @ stage.A + stage.N.T)
-        if failed and np.isfinite(curvature).all():
+def _recurse(models: tuple[LQR, ...], K: Floats, P: Floats, progress: Progress) -> int:
+    """Fill in K and P from the last P. Returns a step that all earlier ones repeat: once P settles, it is copied."""
+    steady = len(set(models)) == 1
+    for t in reversed(range(len(models))):
+        K[t], P[t] = _step_back(models[t], P[t + 1], t)
+        if t % 8:
+            continue
+        progress.show(f"Solving: {t:,} steps to go")
+        for late in np.flatnonzero(~np.isfinite(P[t : t + 8]).all(axis=(1, 2)))[-1:]:
             raise ModelError(
-                f"At step {begin + t} no single control is best: R + gamma B'PB has the eigenvalue "
-                f"{np.linalg.eigvalsh(curvature)[0]:.6g}, so some control is free or pays without limit. "
-                "Give a positive definite R, and check the signs of Q, N and final: they are costs."
+                f"The cost from step {t + late} on overflows float64, as when the system cannot be stabilised. "
+                "Give fewer steps, or a lower gamma."
             )
-        F = stage.A - stage.B @ gain
-        cost = stage.Q + gain.T @ (stage.R @ gain - 2 * stage.N.T) + F.T @ later @ F
-        K[t], P[t] = gain, (cost + cost.T) * 0.5
-    for t in np.flatnonzero(~np.isfinite(P).all(axis=(1, 2)))[-1:]:
+        units = np.sqrt(abs(P[t].diagonal()))
+        if steady and t and (abs(P[t] - P[t + 1]) <= _SETTLED * units * units[:, None]).all():
+            K[:t], P[:t] = K[t], P[t]
+            return t - 1
+    return 0
+
+
+def _step_back(model: LQR, following: Floats, step: int) -> tuple[Floats, Floats]:
+    """The gain and the cost, in the form that adds costs up and so keeps them semidefinite."""
+    A, B, R, cross = model.A, model.B, model.R, model.N.T
+    later = model.gamma * following
+    pull = B.T.dot(later)
+    curvature = R + pull.dot(B)
+    _, gain, failed = _lapack().dposv(curvature, pull.dot(A) + cross)
+    if failed and np.isfinite(curvature).all():
         raise ModelError(
-            f"The cost from step {begin + t} on overflows float64, as when the system cannot be stabilised. "
-            "Give fewer steps, or a lower gamma."
+            f"At step {step} no single control is best: R + gamma B'PB has the eigenvalue "
+            f"{np.linalg.eigvalsh(curvature)[0]:.6g}, so some control is free or pays without limit. "
+            "Give a positive definite R, and check the signs of Q, N and final: they are costs."
         )
+    F = A - B.dot(gain)
+    cost = model.Q + gain.T.dot(R.dot(gain) - cross - cross) + F.T.dot(later).dot(F)
+    return gain, (cost + cost.T) * 0.5
+
+
+@cache
+def _lapack() -> Any:
+    from scipy.linalg import lapack
+
+    return lapack
 
 
 def _enclose(system: Any, K: Floats, P: Floats, X: Floats) -> bool:

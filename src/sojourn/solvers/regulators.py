@@ -13,13 +13,14 @@ import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, frozen
+from sojourn.kernels.enclosures import Ball
 from sojourn.models.display import Shown, stacked
 from sojourn.models.labels import plain
 from sojourn.models.lqr import LQR, matrix_table
 from sojourn.models.results import bound_text
 from sojourn.solvers.controls import Controls
 from sojourn.solvers.optimum import OVERFLOW
-from sojourn.solvers.riccati import quadratic, trace_product
+from sojourn.solvers.riccati import Step, quadratic, trace_product
 
 
 def _value(points: Floats, P: Floats, constant: float) -> Any:
@@ -40,20 +41,28 @@ def _value_bound(points: Floats, P: Floats, X: Floats, constant: float, constant
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LQRSolution(Shown):
-    """The control u = -Kx, and its cost x'Px + `constant`.
+    """The control u = -Kx with the gain `K`, and its cost x'Px + `constant` with the matrix `P`.
 
     The optimal cost matrix, and that of this very K, lie between P - `spread` and P + `spread` as quadratic forms.
-    So each of their entries is within `error_bound` of P's. `residual` is the Riccati equation's largest.
     """
 
     model: LQR
     K: Floats
     P: Floats
     spread: Floats
-    error_bound: float
-    residual: float
     iterations: int
     method = "riccati"
+
+    @cached_property
+    def error_bound(self) -> float:
+        """How far an entry of the optimal cost matrix, or of this K's, can be from that of `P`."""
+        return float(self.spread.diagonal().max())
+
+    @cached_property
+    def residual(self) -> float:
+        """The largest entry of the Riccati equation's residual."""
+        P = Ball.of(self.P)
+        return float(abs(Step.of(self.model, self.K, P, P).E.middle).max())
 
     @cached_property
     def closed_loop(self) -> Floats:
@@ -117,8 +126,9 @@ class LQRSolution(Shown):
 class LQRHorizonSolution(Shown):
     """The control u = -K[t] x for t = 0..steps - 1, and the cost x'P[t]x + constant[t] from step t = 0..steps on.
 
-    `spread[t]` and `error_bound` mean what they do in an `LQRSolution`. `model` is the one in force at step 0, and
-    `models` has one for each step.
+    `K`, `P` and `constant` are stacked by step. `spread[t]` and `error_bound` mean what they do in an `LQRSolution`,
+    and `constant_bound[t]` is the error of `constant[t]`. `model` is the one in force at step 0, and `models` has
+    one for each of the `steps`.
     """
 
     model: LQR

@@ -13,13 +13,18 @@ from typing import Any
 import numpy as np
 
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats
-from sojourn.kernels.enclosures import TINY, positive, symmetric_blocks
+from sojourn.kernels.enclosures import TINY, Ball, positive, symmetric_blocks
 
 LEAST_MARGIN = TINY * 1e20
 
 
 def symmetric(matrix: Any) -> Any:
     return (matrix + (matrix.mT if isinstance(matrix, np.ndarray) else matrix.T)) * 0.5
+
+
+def joint_cost(system: Any) -> Floats:
+    """[[Q, N], [N', R]], for the arrays of an `LQR` or stacks of them."""
+    return symmetric(symmetric_blocks(system.Q, system.N.mT, system.R))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +47,11 @@ class Step:
         A, B, Q, R, N, gain = map(type(P).of, (system.A, system.B, system.Q, system.R, system.N, K))
         Q, R, later = symmetric(Q), symmetric(R), following * system.gamma
         F = A - B @ gain
-        onward, effort, cross = later @ F, R @ gain, N @ gain
-        E = Q + gain.T @ effort - cross - cross.T + F.T @ onward - P
-        return cls(B, F, E, effort - N.T - B.T @ onward, R + B.T @ (later @ B), system.gamma)
+        onward, effort = later @ F, R @ gain
+        if system.N.any():
+            Q, effort = Q - N @ gain, effort - N.T
+        E = Q + gain.T @ effort + F.T @ onward - P
+        return cls(B, F, E, effort - B.T @ onward, R + B.T @ (later @ B), system.gamma)
 
     def rounded(self) -> Step:
         return Step(self.B.ball(), self.F.ball(), self.E.ball(), self.G.ball(), self.S.ball(), self.gamma)
@@ -63,7 +70,10 @@ class Step:
         onward = later @ self.F
         room = X - self.F.T @ onward
         slope, curvature = self.G + self.B.T @ onward, self.S - self.B.T @ (later @ self.B)
-        lower = symmetric_blocks((room + self.E).ball(), slope.ball(), curvature.ball())
+        parts = (room + self.E).ball(), slope.ball(), curvature.ball()
+        lower = Ball(
+            symmetric_blocks(*(part.middle for part in parts)), symmetric_blocks(*(part.radius for part in parts))
+        )
         return positive((room - self.E).ball(), strictly) and positive(lower, strictly)
 
 
@@ -78,9 +88,9 @@ def _dominating(sizes: Floats) -> Floats:
     sizes = np.maximum(sizes, sizes.mT)
     units = np.ones((*sizes.shape[:-1], 1))
     for _ in range(5):
-        largest = (sizes / units / units.mT).max(axis=-1, keepdims=True)
+        largest = (sizes / units).max(axis=-2)[..., None] / units
         units *= np.sqrt(largest + (largest == 0))
-    return (sizes / units.mT * units).sum(axis=-1)
+    return (sizes @ (1 / units) * units)[..., 0]
 
 
 def quadratic(points: Floats, P: Floats) -> Floats:
