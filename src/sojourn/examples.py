@@ -5,7 +5,11 @@ from sojourn.models.pomdp import POMDP
 
 
 def study() -> MRP:
-    """Three stages of learning a subject, discounted by 0.9."""
+    """Three stages of learning a subject, discounted by 0.9.
+
+    >>> study()
+    MRP(3 states, 9 transitions, gamma=0.9)
+    """
     return MRP(
         [[0.55, 0.40, 0.05], [0.15, 0.55, 0.30], [0.05, 0.10, 0.85]],
         r=[-1, 2, 5],
@@ -15,7 +19,11 @@ def study() -> MRP:
 
 
 def student(gamma: float = 0.9) -> MRP:
-    """A student's day, after David Silver's reinforcement learning course."""
+    """A student's day, after David Silver's reinforcement learning course.
+
+    >>> student(gamma=1)
+    MRP(7 states, 13 transitions, 1 terminal, gamma=1.0)
+    """
     moves = {
         "Class 1": {"Class 2": 0.5, "Facebook": 0.5},
         "Class 2": {"Class 3": 0.8, "Sleep": 0.2},
@@ -28,7 +36,11 @@ def student(gamma: float = 0.9) -> MRP:
 
 
 def student_mdp(gamma: float = 1) -> MDP:
-    """The student's day with decisions, from the same course."""
+    """The student's day with decisions, from the same course.
+
+    >>> student_mdp(gamma=0.9).actions_in("Class 3")
+    ['study', 'pub']
+    """
     rows = [
         ("Facebook", "facebook", "Facebook", 1, -1),
         ("Facebook", "quit", "Class 1", 1, 0),
@@ -45,7 +57,11 @@ def student_mdp(gamma: float = 1) -> MDP:
 
 
 def tiger(gamma: float = 0.95) -> POMDP:
-    """A tiger is behind one of two doors, after Kaelbling, Littman and Cassandra. Listening errs 15% of the time."""
+    """A tiger is behind one of two doors, after Kaelbling, Littman and Cassandra. Listening errs 15% of the time.
+
+    >>> tiger(gamma=0.9).observations
+    ['hear-left', 'hear-right']
+    """
     anew = [0.5, 0.5]
     return POMDP(
         P=[[[1, 0], anew, anew], [[0, 1], anew, anew]],

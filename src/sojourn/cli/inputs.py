@@ -33,11 +33,8 @@ def read_values_file(path: str, model: Model) -> Any:
     names, headers = list(table.headers), list(table.headers.values())
     if table.frame.height == 0:
         return [_number(header, path) for header in headers]
-    if (
-        table.frame.height == 1
-        and len(names) > 1
-        and all(each in model.states for each in _labels(headers, model.states))
-    ):
+    one_row = table.frame.height == 1 and len(names) > 1
+    if one_row and all(each in model.states for each in _labels(headers, model.states)):
         return _by_label(headers, [table.number(name, 0) for name in names], model.states, path)
     return _value_column(table, model)
 

@@ -174,6 +174,10 @@ def with_rewards(draft: Draft, r: Any, terminal: Ints | None = None, prefer_pair
     if is_frame(r):
         r = aligned_table(r, layout) if decides else read_square(r, "r", layout.states)[0]
     elif is_keyed(r):
+        if rows.all_states is None and _is_by_state(r, layout.states):
+            vector = np.zeros(n, dtype=(amounts := as_numbers(list(r.values()), "r")).dtype)
+            vector[layout.states.positions(r)] = amounts
+            return with_rewards(draft, vector)
         if decides or not r or not all(map(is_keyed, r.values())):
             return _from_keys(r, draft)
         r = read_square(r, "r", layout.states)[0]
@@ -203,6 +207,11 @@ def with_rewards(draft: Draft, r: Any, terminal: Ints | None = None, prefer_pair
     elif decides:
         forms = f"({n},) per state, ({n}, {width}) per action or ({n}, {width}, {n}) per transition"
     raise ModelError(f"r has shape {shape}, which does not fit P. Give {forms}.")
+
+
+def _is_by_state(table: Mapping[Any, Any], states: Labels) -> bool:
+    """Whether a mapping has a plain number for each of some states, which needs no walk through its keys."""
+    return set(map(type, table.values())) <= {float, int, np.float64} and all(map(states.__contains__, table))
 
 
 def _dense(r: Any) -> Array:

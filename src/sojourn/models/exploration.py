@@ -18,6 +18,7 @@ from sojourn.kernels.arrays import Array, Ints, frozen
 from sojourn.models.labels import Labels, plain
 from sojourn.models.numbers import as_floats, as_numbers
 from sojourn.models.transitions import Transitions
+from sojourn.models.validation import NEGATIVE_ROUNDING
 
 _BATCH = 4096  # states whose outcomes are held as Python objects at one time
 _MOST_IMPOSSIBLE = 1_000_000  # outcomes in a row that cannot happen
@@ -96,7 +97,7 @@ class Explorer:
                     for following, chance, reward in step(state, action) if decides else step(state):
                         successor = position_of(following)
                         if successor is None:
-                            if (chance <= 0.0 and chance >= -1e-13) or reward == barred:
+                            if (chance <= 0.0 and chance >= NEGATIVE_ROUNDING) or reward == barred:
                                 successor = self._never(position, len(taken))
                             else:
                                 successor = positions[following] = len(found)
@@ -145,7 +146,7 @@ class Explorer:
         elif stepping:
             raise ModelError(
                 f"{self._call(state, action)} cannot be read ({error}). It must yield (next state, probability, "
-                "reward) for each outcome, with hashable states: tuples, not lists."
+                "reward), in that order, for each outcome, with hashable states: tuples, not lists."
             ) from None
         else:
             raise ModelError(f"actions({state!r:.80}) cannot be read ({error}). It must return a list.") from None

@@ -25,7 +25,8 @@ MAX_STATES = 1_000_000  # that `from_function` finds, unless told otherwise
 class MarkovChain(Model):
     """A chain with transition matrix P[from, to].
 
-    `P` is nested lists, a NumPy or SciPy sparse array, a labelled DataFrame, or `{state: {next: p}}`.
+    `P` is nested lists, a NumPy or SciPy sparse array, a labelled DataFrame, or `{state: {next: p}}`. `states` are
+    the labels, by default those of `P` or else 0..n-1. The other `options` are those of every `Model`.
 
     >>> MarkovChain({"dry": {"dry": 0.9, "wet": 0.1}, "wet": {"dry": 1}})
     MarkovChain(2 states, 3 transitions)
@@ -37,6 +38,7 @@ class MarkovChain(Model):
         self._build(drafts.from_square(P, states), **options)
 
     def replace(self, **changes: Any) -> Self:
+        """A changed copy, as `Model.replace` makes, but without rewards."""
         if "r" in changes:
             raise ModelError("A MarkovChain has no rewards. Use MRP(chain.P, r, states=chain.states).")
         return super().replace(**changes)
@@ -45,7 +47,9 @@ class MarkovChain(Model):
 class MRP(Model):
     """A reward process: a chain that pays `r` per state (a vector or mapping) or per transition (a matrix).
 
-    `reward_sd` is the standard deviation of Gaussian noise on each reward. It changes no expected value.
+    `P` and `states` are as in `MarkovChain`. A state's reward is earned on leaving it. `gamma` is the discount, 1 for
+    none; it is never guessed. `reward_sd` is the standard deviation of Gaussian noise on each reward, which changes no
+    expected value. The other `options` are those of every `Model`.
 
     >>> MRP([[0.5, 0.5], [0, 1]], r=[[2, 4], [0, 0]], gamma=0.9).r
     array([3., 0.])
@@ -83,7 +87,9 @@ class MDP(Model):
     """A decision process with probabilities P[s, a, s'] and rewards of shape (S,), (S, A) or (S, A, S).
 
     A reward of -inf marks an action as unavailable. With `sense="min"` the numbers are costs, and inf does.
-    `P` may also be `{state: {action: {next: p}}}`, and `r` a mapping by state or by state and action.
+    `P` may also be `{state: {action: {next: p}}}`, and `r` a mapping by state or by state and action. `states` and
+    `actions` are the labels, by default 0..n-1. `gamma` is the discount, 1 for none; it is never guessed. The other
+    `options` are those of every `Model`.
 
     >>> MDP([[[1, 0], [0, 1]], [[0, 1], [0, 0]]], r=[[1, 0], [2, -np.inf]], actions=["stay", "go"]).actions_in(1)
     ['stay']
@@ -110,7 +116,11 @@ class MDP(Model):
     ) -> Self:
         """From one (S, S) matrix per action, dense or sparse, in a list or by label in a mapping.
 
-        `r` has shape (S,) or (S, A), or is one (S, S) matrix of transition rewards per action.
+        `r` has shape (S,) or (S, A), or is one (S, S) matrix of transition rewards per action. The other arguments
+        are as in `MDP`.
+
+        >>> MDP.from_action_matrices({"stay": np.eye(2), "swap": [[0, 1], [1, 0]]}, r=[0, 1], gamma=0.9)
+        MDP(2 states, 2 actions, 4 transitions, gamma=0.9)
         """
         if np.isscalar(r):  # one reward for all states passes over the terminal ones
             r, options = 0, options | {"r": r}
@@ -133,6 +143,10 @@ class MDP(Model):
 
         `actions` labels every row, or the first, second, ... action of every state. `r` may also be a matrix of
         transition rewards, shaped like `P`. With `first_state`, the rows are one block of a larger model's states.
+        The other arguments are as in `MDP`. This is the internal form, and the fastest way to build a large model.
+
+        >>> MDP.from_pairs([[1, 0], [0, 1], [0, 1]], r=[1, 0, 2], offsets=[0, 2, 3], gamma=0.9).actions_in(1)
+        [0]
         """
         draft = drafts.from_pairs(P, offsets, states, actions, first_state)
         return cls.from_draft(draft, gamma, r=r, per_pair=True, **options)
@@ -152,7 +166,8 @@ class MDP(Model):
         """The states that can be reached from `start`, which may be any hashable values.
 
         `actions(state)` lists the actions, and `step(state, action)` yields (next state, probability, reward).
-        `terminal` lists the states where the process ends, or is a function that tells them.
+        `terminal` lists the states where the process ends, or is a function that tells them. `start` may also be a
+        list of states, or weights by state. Finding more than `max_states` is refused. The rest is as in `MDP`.
 
         With a gamma below 1 and `reward_range=(low, high)` there may be infinitely many states. The result is then an
         `InfiniteModel`, which `solve` explores until the bound at the start is met.
@@ -166,9 +181,13 @@ class MDP(Model):
 
     @classmethod
     def from_gymnasium(cls, env: Any, gamma: Any = None, **options: Any) -> Self:
-        """From a Gymnasium environment with a transition table, or from the table `P` itself.
+        """From `env`: a Gymnasium environment with a transition table, its registered name, or the table `P` itself.
 
-        Steps that terminate lead to an added last state, "(end)". A step limit is not part of the model.
+        Steps that terminate lead to an added last state, "(end)". A step limit is not part of the model. The
+        environment's start distribution becomes `start`. The other arguments are as in `MDP`.
+
+        >>> MDP.from_gymnasium("FrozenLake-v1", gamma=0.99)
+        MDP(17 states, 4 actions, 153 transitions, 1 terminal, gamma=0.99)
         """
         from sojourn.models.gymnasium import read_environment
 

@@ -24,7 +24,10 @@ MOST_STATES = 2**31 - 2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InfiniteModel(Shown):
-    """A discounted model with bounded rewards, whose states `solve` finds as far as they matter to `starts`."""
+    """A discounted model with bounded rewards, whose states `solve` finds as far as they matter to `starts`.
+
+    `from_function` makes one from its `rules`, `gamma` and `normalize`. Only `solve` and `check` take it.
+    """
 
     rules: Rules
     starts: tuple[Any, ...]
@@ -51,10 +54,12 @@ class InfiniteModel(Shown):
 
     @property
     def sense(self) -> str:
+        """Whether the numbers are rewards ("max") or costs ("min")."""
         return self.rules.sense
 
     @property
     def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest that any step may pay."""
         assert self.rules.reward_range is not None
         return self.rules.reward_range
 
@@ -143,7 +148,7 @@ def _by_size(labels: Labels) -> tuple[Labels, Ints]:
     places = np.arange(len(labels), dtype=np.int32)
     if set(map(type, labels)) != {int}:
         return labels, places
-    if labels == Labels.distinct(range(len(labels))):
+    if labels == Labels(len(labels)):
         return Labels(len(labels), labels.noun), places
     whole = np.asarray(labels[:], dtype=None if max(map(abs, labels)) < 2**63 else object)
     order = np.argsort(whole, kind="stable")

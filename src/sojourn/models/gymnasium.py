@@ -20,9 +20,14 @@ END = "(end)"
 
 # Gymnasium's own wrappers that pass every step through as it is.
 _TRANSPARENT = {
-    "OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "TimeLimit",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
     "HumanRendering",
-}  # fmt: skip
+}
 _PROBES = 4000
 
 

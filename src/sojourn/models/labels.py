@@ -34,6 +34,8 @@ def listing(labels: Iterable[Any], total: int, most: int = 6) -> str:
 class Labels(Sequence[Any]):
     """Distinct hashable names in a fixed order. `Labels(n)` is 0..n-1 and takes no memory.
 
+    It reads like a list. `noun` says what the names are of, for messages and headers.
+
     >>> Labels(["low", "high"]).index("high")
     1
     """
@@ -85,14 +87,16 @@ class Labels(Sequence[Any]):
         """The position of `label`, or None."""
         try:
             if not isinstance(self._items, range):
-                hash(label)  # a mask or a list is no label, and needs no index
-                return self._index().get(label)
+                if self._positions is None:
+                    hash(label)  # a mask or a list is no label, and needs no index
+                return (self._positions or self._index()).get(label)
             whole = int(label) if isinstance(label, int | float | np.number | np.bool_) else None
             return self._items.index(whole) if whole is not None and whole == label else None
         except (TypeError, ValueError, OverflowError):
             return None
 
     def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
+        """The position of `label`, or a `LabelError` that suggests what was meant."""
         position = self.find(label)
         if position is None:
             raise LabelError(f"There is no {self.noun} {plain(label)!r}. {self._hint(label)}")

@@ -26,8 +26,9 @@ from sojourn.models.validation import Draft, validate
 
 Sense = Literal["max", "min"]
 
+OPTIONS = ("gamma", "discount_rate", "terminal", "normalize", "sense", "reward_sd", "start", "sets")
+
 _SAME: Any = object()
-_OPTIONS = "gamma, discount_rate, terminal, normalize, sense, reward_sd, start and sets"
 
 
 class Model:
@@ -54,7 +55,8 @@ class Model:
     reward_sd: float
     terminal_positions: Ints
     set_positions: dict[str, Ints]
-    start: Floats | None  # weights over states
+    start: Floats | None
+    """Weights over states, or None."""
 
     def _build(
         self,
@@ -73,7 +75,7 @@ class Model:
         **unknown: Any,
     ) -> Self:
         for name in unknown:
-            raise ModelError(f"{name}= is no option of this call. Choose from {_OPTIONS}.")
+            raise ModelError(f"{name}= is no option of this call. Choose from {', '.join(OPTIONS)}.")
         if not isinstance(sets or {}, Mapping):
             raise ModelError(f"sets is a {type(sets).__name__}. Give {{name: states}}.")
         if sense not in ("max", "min"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,10 @@ class Policy(Mapping[Any, Any], Shown):
         self.layout = layout
         self.pairs = frozen(pairs)  # the chosen row of P in each state
 
-    @property
+    @cached_property
     def indices(self) -> Ints:
         """Each state's action as a position in `model.actions`; -1 in a terminal state."""
-        return self.layout.action_codes(self.pairs)
+        return frozen(self.layout.action_codes(self.pairs))
 
     def to_list(self) -> list[Any]:
         """The action of every state, in order; None in a terminal state."""
@@ -58,11 +59,12 @@ class Policy(Mapping[Any, Any], Shown):
         return polars_frame({"state": self.layout.states, "action": self.to_list()})
 
     def __getitem__(self, state: Any) -> Any:
-        position = self.layout.states.index(state)
-        return self.layout.action_labels(self.pairs[position : position + 1])[0]
+        code, actions = int(self.indices[self.layout.states.index(state)]), self.layout.actions
+        return None if actions is None or code < 0 else actions[code]
 
     def __contains__(self, state: object) -> bool:
-        return state in self.layout.states and bool(self.layout.actions_in(state))
+        position = self.layout.states.find(state)
+        return position is not None and bool(self.indices[position] >= 0)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layout.states.take(np.flatnonzero(self.indices >= 0)))

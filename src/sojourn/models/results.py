@@ -24,10 +24,8 @@ from sojourn.models.optional import import_optional
 DENSE_LIMIT = 250_000_000  # cells in a dense result: 2 GB
 _SHOWN = 20
 _MOST_PARTS = 16  # of a tuple that get columns; a longer one is a board or a history, not a few quantities
-_ARRAY_READS = {
-    "T", "all", "any", "argmax", "argmin", "astype", "copy", "cumsum", "dot", "dtype", "max", "mean", "min", "ndim",
-    "ravel", "round", "size", "sum", "tolist",
-}  # fmt: skip
+_REDUCTIONS = {"all", "any", "argmax", "argmin", "cumsum", "dot", "max", "mean", "min", "sum"}
+_ARRAY_READS = _REDUCTIONS | {"T", "astype", "copy", "dtype", "ndim", "ravel", "round", "size", "tolist"}
 _LONGEST_SHOWN = 10**40  # a fraction of larger numbers is printed as a decimal, marked ~
 
 

@@ -100,7 +100,7 @@ def validate(draft: Draft, terminal: Ints, normalize: bool, sense: str) -> tuple
             faults += _bad_probabilities(draft)
         rows = _in_floats(draft.rows)
         sums = rows.row_sums()
-        suspect = as_given.as_matrix if normalize else not _all_within(sums, *_NEAR_ONE)
+        suspect = (as_given.as_matrix or not normalize) and not _all_within(sums, *_NEAR_ONE)
         if suspect and (unit := _column_total(as_given, terminal)):
             faults += _transposed_rows(as_given, unit, normalize)
         else:
@@ -194,11 +194,15 @@ def _column_total(draft: Draft, terminal: Ints) -> int:
     width = int(codes.max(initial=0)) + 1
     if rows.all_states is not None or rows.n_pairs != width * rows.n_columns:
         return 0
+    total, least = given.sum(), rows.n_pairs - width * len(terminal)
+    units = [unit for unit in (1, 100) if 0.97 * least <= total / unit <= 1.03 * rows.n_pairs]
+    if not units:
+        return 0
     columns = np.bincount(codes[owners(rows.indptr)] * rows.n_columns + rows.indices, given, minlength=rows.n_pairs)
     excused = np.isin(np.arange(rows.n_pairs) % rows.n_columns, terminal) & (columns == 0)
     if excused.all():
         return 0
-    for unit in (1, 100):
+    for unit in units:
         columns_off = abs(columns[~excused] / unit - 1).max()
         if not columns_off <= 0.021:
             continue

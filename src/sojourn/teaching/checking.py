@@ -16,6 +16,7 @@ from sojourn.kernels.arrays import Floats
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.functions import InfiniteModel
 from sojourn.models.lqr import LQR
+from sojourn.models.model import OPTIONS
 from sojourn.models.policies import induce
 from sojourn.models.results import LabelledVector, digits
 from sojourn.solvers.arithmetic import Floating
@@ -32,10 +33,7 @@ from sojourn.teaching.operator import Operator, differences, maximising, q_value
 from sojourn.teaching.rounding import tolerances
 from sojourn.teaching.values import read_values
 
-OPTIONS = (
-    "states", "actions", "offsets", "terminal", "sense", "normalize", "discount_rate", "reward", "reward_sd", "start",
-    "sets",
-)  # fmt: skip
+_OPTIONS = {*OPTIONS, "states", "actions", "offsets", "reward"}
 
 _LIKE_A_RATE = 0.1
 
@@ -72,7 +70,7 @@ def check(
     >>> check(sj.examples.study(), values=[22.5, 29.8, 37.0]).ok
     True
     """
-    for name in options.keys() - set(OPTIONS):
+    for name in options.keys() - _OPTIONS:
         raise TypeError(f"check() got an unexpected keyword argument {name!r}")
     values_for, policy_for = (None if given is None else partial(_ready, given) for given in (values, policy))
     return check_with(P, r, gamma, options, Claim(values_for, policy_for, tol))

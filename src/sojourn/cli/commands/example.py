@@ -9,19 +9,10 @@ from sojourn.errors import ModelError
 
 
 def _examples() -> dict[str, Any]:
-    """The public functions of `sojourn.examples` that need no arguments."""
-    import inspect
-
+    """The functions of `sojourn.examples`."""
     from sojourn import examples
 
-    return {
-        name: make
-        for name, make in vars(examples).items()
-        if inspect.isfunction(make)
-        and make.__module__.startswith(examples.__name__)
-        and not name.startswith("_")
-        and all(each.default is not each.empty for each in inspect.signature(make).parameters.values())
-    }
+    return {name: make for name, make in vars(examples).items() if getattr(make, "__module__", "") == examples.__name__}
 
 
 def _summary(make: Any) -> str:
