@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sojourn.backends.choice import is_small, open_backend
+from sojourn.backends.choice import is_small
 from sojourn.errors import AccuracyError
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, segment_sums, starts_of
+from sojourn.kernels.arrays import segment_sums, starts_of
 from sojourn.kernels.jit import SMALL
 from sojourn.kernels.topological import CROWDED, ENDLESS, TIED
 from sojourn.models.rows import Rows
@@ -116,26 +116,12 @@ def _reducible(rows: Rows) -> bool:
 
 
 def _reduced(chain: Rows, target: Target) -> Answer | None:
-    """A large reduction's own bound counts every rounding, and the totals of its residuals give a closer one."""
-    from sojourn.solvers.passage import totals
+    from sojourn.solvers.passage import earnings
 
-    live, v = np.flatnonzero(~ends_of(Graph(chain))), np.zeros(chain.n_states)
     try:
-        found, bound = totals(chain, live, abs(chain.r[live, None]))
-        v[live] = found[:, 0] if chain.r.min() >= 0 else 0 - found[:, 0]
-        answer = Answer(v, np.arange(chain.n_states), bound, 1)
-        if target.met_by(answer):
-            return answer
-        residual, slack = open_backend(chain, 1.0).advantages(v, np.zeros(len(v)))
-        if not slack + abs(residual).max() < 1e-3 * abs(chain.r).max():  # the values' own rounding drowns it
-            return answer
-        parts = np.maximum(residual, 0), np.maximum(-residual, 0), slack + 2 * chain.roundoff * abs(residual)
-        found, bound = totals(chain, live, np.column_stack(parts)[live])
+        return earnings(chain, np.flatnonzero(~ends_of(Graph(chain))), target)
     except AccuracyError:
         return None
-    v[live] += found[:, 0] - found[:, 1]
-    rounding = 4 * UNIT_ROUNDOFF * (abs(v).max() + found.max())
-    return Answer(v, answer.policy, float(1.01 * (3 * bound + found[:, 2].max() + rounding)), 2)
 
 
 def _one_signed(rows: Rows) -> bool:
