@@ -278,6 +278,37 @@ KERNEL pack(Count n, Count lane_bits, IN(Index) indptr, IN(State) indices, IN(do
     }
 }
 
+// ---- Following each state's likeliest move, twice as far in every round ----
+
+// The move to another state with the greatest gamma p / diagonal, among the first PIECE entries of its row.
+KERNEL likeliest(Count n, IN(Index) indptr, IN(State) indices, IN(double) p, IN(Index) policy, double gamma,
+                 IN(double) diagonal, OUT(State) next, OUT(double) weights) {
+    FOR_EACH(state, n, 0) {
+        if (state >= n) continue;
+        const Index row = policy ? policy[state] : (Index)state, start = indptr[row], stop = indptr[row + 1];
+        State successor = state;
+        double most = 0.0;
+        for (Index k = start; k < stop && k < start + PIECE; ++k)
+            if (p[k] > most && indices[k] != state) most = p[k], successor = indices[k];
+        next[state] = successor, weights[state] = gamma * most / diagonal[state];
+    }
+}
+
+// Each state takes in the sum, the weight and the move of the state that it leads to. Reports the new weights' extremes.
+KERNEL leap(Count n, IN(State) next, IN(double) weights, IN(double) sums, OUT(State) new_next,
+            OUT(double) new_weights, OUT(double) new_sums, double* report) {
+    Tally tally = no_tally();
+    FOR_EACH(state, n, 0) {
+        if (state >= n) continue;
+        const State ahead = next[state];
+        const double weight = weights[state] * weights[ahead];
+        new_sums[state] = fma(weights[state], sums[ahead], sums[state]);
+        new_next[state] = next[ahead], new_weights[state] = weight;
+        observe(tally, weight);
+    }
+    publish(tally, report);
+}
+
 // ---- Twice the working precision ----
 
 struct Split {

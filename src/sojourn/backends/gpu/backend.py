@@ -20,7 +20,7 @@ from sojourn.models.rows import Rows
 
 _BATCH = 32  # sweeps between two looks at how relaxing goes
 _MOST_BATCHES = 128
-_CALM = 0.05  # the share of its peak to which the count of changed actions falls before evaluating is better
+_CALM = 0.5  # the share of its peak to which the count of changed actions falls before evaluating is better
 
 
 class GpuBackend:

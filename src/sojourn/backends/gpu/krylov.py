@@ -16,29 +16,18 @@ _DEGREE = 17  # m. A prime, since the preconditioner is nearly singular on a cha
 _DIVERGED = 1e12  # times the least residual so far
 
 
-def diagonal_of(chain: Matrix, gamma: float) -> Vector:
-    """Of I - gamma P: summed from the moves that leave, since 1 - p would cancel. An end, where it is 0, gets 1."""
-    ones = chain.launcher.cupy.ones(chain.n)
-    diagonal = chain.step(gamma, ones, chain.launcher.empty(chain.n), diagonal=ones)
-    diagonal += 1 - gamma
-    diagonal += diagonal == 0
-    return diagonal
-
-
 class Krylov:
-    """One chain's equations. `products` counts the work done."""
+    """One chain's equations."""
 
     def __init__(self, chain: Matrix, gamma: float, diagonal: Vector) -> None:
         self._chain, self._gamma, self._diagonal = chain, gamma, diagonal
         self._launcher = chain.launcher
         self._buffers = [self._launcher.empty(chain.n) for _ in range(2)]
-        self.products = 0
 
     def _steps(self, x: Vector, count: int, rhs: Vector = None) -> Vector:
         """x <- rhs + G x, `count` times. The result is in a buffer."""
         for turn in range(count):
             x = self._chain.step(self._gamma, x, self._buffers[turn % 2], rhs=rhs, diagonal=self._diagonal)
-        self.products += count
         return x
 
     def _apply(self, y: Vector, out: Vector, other: Vector) -> tuple[float, float]:
@@ -46,8 +35,8 @@ class Krylov:
         self._launcher.combine(out, (1, y), (-1, self._steps(y, _DEGREE)), other=other)
         return self._launcher.tally()[:2]
 
-    def solve(self, rhs: Vector, size: float, tol: float, patience: int) -> Vector | None:
-        """The solution, or None after `patience` products that made no headway.
+    def solve(self, rhs: Vector, size: float, tol: float, products: int) -> Vector | None:
+        """The solution, or None if it diverges or needs more `products` than these.
 
         `size` is the largest |rhs|, by which the system is scaled so that no product overflows.
         """
@@ -55,12 +44,13 @@ class Krylov:
         residual = rhs / size / self._diagonal
         y = launcher.cupy.zeros(len(rhs))
         shadow, direction, image, second = (launcher.empty(len(rhs)) for _ in range(4))
-        best, best_at, rho, shadow_square = math.inf, 0, 0.0, 0.0
-        while True:
+        least, rho, shadow_length = math.inf, 0.0, 0.0
+        for _ in range(products // (2 * _DEGREE)):
             if not rho:  # at first, and after a breakdown
                 combine(direction, (1, residual))
                 combine(shadow, (1, residual), other=residual)
-                rho = shadow_square = launcher.tally().second
+                rho = launcher.tally().second
+                shadow_length = math.sqrt(rho)
             cross, _ = self._apply(direction, image, shadow)
             alpha = rho / cross if cross else 1.0
             combine(residual, (1, residual), (-alpha, image))
@@ -72,12 +62,12 @@ class Krylov:
             if now.size <= tol:
                 return self._steps(y, _DEGREE - 1, y) * size
             length = math.sqrt(now.second)
-            if length < 0.7 * best:
-                best, best_at = length, self.products
-            if not length < _DIVERGED * best or self.products - best_at > patience:
-                return None
-            if rho and abs(now.first) > 1e-12 * length * math.sqrt(shadow_square):
+            least = min(least, length)
+            if not length < _DIVERGED * least:
+                break
+            if rho and abs(now.first) > 1e-12 * length * shadow_length:
                 beta, rho = now.first / rho * alpha / omega, now.first
                 combine(direction, (1, residual), (beta, direction), (-beta * omega, image))
             else:
                 rho = 0.0
+        return None

@@ -90,6 +90,14 @@ class Matrix:
         self.run("step", self.lane_bits, x, *arguments, without_loops=diagonal is not None)
         return out
 
+    def diagonal(self, gamma: float) -> Vector:
+        """Of I - gamma P: summed from the moves that leave, since 1 - p would cancel. An end, where it is 0, gets 1."""
+        ones = self.launcher.cupy.ones(self.n)
+        diagonal = self.step(gamma, ones, self.launcher.empty(self.n), diagonal=ones)
+        diagonal += 1 - gamma
+        diagonal += diagonal == 0
+        return diagonal
+
     def under(self, policy: Vector) -> Self:
         """The chain of a policy, where its rows lie."""
         return self if len(self.indptr) == self.n + 1 else replace(self, policy=policy)
