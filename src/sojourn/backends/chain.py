@@ -56,6 +56,7 @@ class Chains:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._copies = rows.n_pairs >= _COPY_FROM * rows.n_states and rows.n_entries >= 4 * rows.n_pairs
+        self._compacted = self._copies
         self._parts = Parts(rows.indptr.take(rows.offsets), rows.n_states / rows.n_pairs)
         self._held = np.empty(0, dtype=rows.pattern[0].dtype)
         self._chain: Chain | None = None
@@ -88,6 +89,11 @@ class Chains:
         self._held = np.full(rows.n_states, rows.n_pairs, dtype=offsets.dtype)
         room = np.empty(starts[-1], indices.dtype), np.empty(starts[-1])
         return Chain(starts[:-1], stops, *room, rows.ordered, Parts(starts))
+
+    def compact(self) -> None:
+        """From now on copy short rows too, as many steps are to come."""
+        if not self._compacted:
+            self._copies, self._compacted = self._rows.n_pairs >= _COPY_FROM * self._rows.n_states, True
 
     def release(self) -> None:
         self._chain = None

@@ -10,12 +10,14 @@ from sojourn.backends import linear
 from sojourn.backends.chain import Chain, Chains
 from sojourn.backends.krylov import Factored
 from sojourn.backends.ordering import Ordering
+from sojourn.backends.striding import Strides
 from sojourn.graph.dissection import affordable_dissection
 from sojourn.kernels import envelope, triangular
 from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.rows import Rows
 
 _KRYLOV_STEPS = 60  # about what a Krylov solve costs in Jacobi steps, on short rows
+_WORTH_COMPACTING = 6  # Jacobi steps per policy
 _MANY_PRODUCTS = 30  # a Krylov solve that takes more is worth a fresh order
 _KRYLOV_SETUP = 1e6  # and what it costs at the least, in multiplications
 _LUMPING = 0.9  # all of the fill would be best for the smoothest errors, but is unstable
@@ -54,14 +56,12 @@ class Evaluator:
         return self._eliminate(chain, rhs)
 
     def _jacobi(self, chain: Chain, rhs: Floats, size: float, tol: float) -> Floats | None:
-        buffers = [np.empty(len(rhs)), np.empty(len(rhs))]
-
-        def step(x: Floats) -> tuple[Floats, float, float]:
-            buffers.reverse()
-            return buffers[0], *chain.step(self._gamma, rhs, x, buffers[0])
-
         long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 20), 3.0)  # which only Jacobi vectorises
-        return linear.jacobi(step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1)
+        step = Strides(chain, self._gamma, rhs)
+        x = linear.jacobi(step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1)
+        if x is not None and step.count >= _WORTH_COMPACTING:
+            self._chains.compact()
+        return x
 
     def _eliminate(self, chain: Chain, rhs: Floats) -> Floats | None:
         n = len(rhs)

@@ -16,7 +16,11 @@ from sojourn.kernels.threads import in_parallel
 
 
 class Factored:
-    """I - gamma P under one policy, with its states in `order`."""
+    """I - gamma P under one policy, with its states in `order`.
+
+    With a discount, a shift of the solution removes any residual that all states share. So the iteration leaves that
+    part out, and with it the slowest mode.
+    """
 
     def __init__(self, chain: Chain, gamma: float, order: Ints, lumping: float, transpose: bool) -> None:
         n = len(order)
@@ -29,6 +33,13 @@ class Factored:
         if transpose:
             del self.columns, self.weights
             self._factor(chain.transposed(), gamma, position, lumping, reuse=True)
+        self._even, self._shift = np.zeros(n), 0.0
+        if gamma < 1 and not transpose and ((2 - self.excess) * self.pivots).min() > 1.001 * (1 - gamma):
+            self.work[n:] = 0
+            even = np.reciprocal(self.pivots, out=self._even)
+            norm = math.sqrt(self._forward(even, even, even)[1])
+            even /= norm
+            self._shift = 1 / (norm * (1 - gamma))
 
     def _factor(self, chain: Chain, gamma: float, position: Ints, lumping: float, reuse: bool) -> None:
         before = starts_of((chain.stops - chain.starts).take(self.order))
@@ -57,7 +68,7 @@ class Factored:
 
     def _forward(self, y: Floats, out: Floats, other: Floats) -> list[float]:
         self._products += 1
-        arrays = self.lower, self.columns, self.weights, self.excess, y, self.work, out, other
+        arrays = self.lower, self.columns, self.weights, self.excess, y, self.work, out, other, self._even
         return self.parts.sums(triangular.solve_lower.compiled, *arrays)
 
     def solve(self, rhs: Floats, size: float, tol: float, patience: int) -> tuple[Floats | None, int]:
@@ -71,27 +82,32 @@ class Factored:
         np.divide(rhs.take(self.order, out=image, mode="clip"), size, out=image)
         image /= self.pivots
         self.work[n:] = 0
-        _, rho = self._forward(image, residual, image)
+        even = self._even
+        *_, level = self._forward(image, residual, image)
+        residual -= np.multiply(even, level, out=image)
+        rho = float(np.einsum("i,i", residual, residual))
         shadow[:] = direction[:] = residual
         self._back(direction)
         descend, best, idle, over = triangular.descend.compiled, rho, 0, 1.0
         square = shadow_square = rho
-        rest = shadow, self.pivots, tol, y, residual
-        while over and idle < patience and square < 1e24 * best:
-            cross, _ = self._forward(direction, image, shadow)
+        rest = even, shadow, self.pivots, tol, y, residual
+        while over and idle < patience and square <= 1e24 * best < math.inf:
+            cross, _, shared = self._forward(direction, image, shadow)
             alpha = rho / cross if cross else 1.0
-            over = sum(part[2] for part in self._back(residual, descend, alpha, direction, image, *rest))
+            over = sum(each[2] for each in self._back(residual, descend, alpha, direction, image, shared, *rest))
+            level -= alpha * shared
             if not over:
                 break
-            cross, norm = self._forward(residual, second, residual)
-            omega = cross / norm if norm and cross else 1.0
-            next_rho, square, over = self.parts.sums(descend, omega, residual, second, *rest)
+            cross, norm, part = self._forward(residual, second, residual)
+            omega = cross / (norm - part * part) if norm > part * part and cross else 1.0
+            level -= omega * part
+            next_rho, square, over = self.parts.sums(descend, omega, residual, second, part, *rest)
             best, idle = (square, 0) if square < 0.5 * best else (best, idle + 1)
             if not over:
                 break
             if abs(next_rho) > 1e-12 * math.sqrt(square * shadow_square):
                 beta, rho = next_rho / rho * alpha / omega, next_rho
-                self._back(direction, triangular.turn.compiled, beta, omega, residual, image, direction)
+                self._back(direction, triangular.turn.compiled, beta, omega, residual, image, shared, even, direction)
             else:  # a breakdown: begin again from here
                 shadow[:] = direction[:] = residual
                 rho = shadow_square = square
@@ -100,5 +116,6 @@ class Factored:
             return None, self._products
         self._back(y)
         second[self.order] = self.work[n:]
+        second += level * self._shift
         second *= size
         return second, self._products

@@ -13,6 +13,7 @@ from sojourn.models.rows import Rows
 
 DENSE_STATES = 120  # up to here, dense elimination beats setting up anything else
 _UNORDERED_STATES = 500  # up to here, finding a good order costs more than the fill that it saves
+_WINDOW = 16  # steps over which a rate is judged, at the least: the change need not shrink in each
 _BAND_WORK = 6000  # multiplications per state
 _BAND_CELLS = 1_000_000
 
@@ -26,7 +27,7 @@ def jacobi(
     `step(x)` gives the next x with the least and the greatest change, and `span` is the change of the first.
     With `extrapolate`, the part of the change that all states share is summed to infinity instead of iterated.
     """
-    x, history = rhs, [span]
+    x, least, history = rhs, math.inf, []
     while True:
         x, low, high = step(x)
         middle = (low + high) / 2 if extrapolate else 0.0
@@ -35,10 +36,11 @@ def jacobi(
             if middle:
                 x += gamma / (1 - gamma) * middle
             return x
-        history.append(left)
-        if len(history) > 3:
-            rate = (left / history[-3]) ** 0.5
-            if not (rate < 1 and math.log(max(tol / left, 1e-16)) / math.log(rate) <= patience):
+        history.append(least := min(left, least))
+        if len(history) > 2:
+            back = min(len(history) - 1, max(_WINDOW, len(history) // 2))
+            rate = (least / history[-1 - back]) ** (1 / back)
+            if not (rate < 1 and math.log(max(tol / least, 1e-16)) / math.log(rate) <= patience):
                 return x if left <= 1e-15 * span else None
 
 

@@ -3,6 +3,8 @@
 With the states in some order, I - gamma P = A - L - U is approximated by (D - L) D^-1 (D - U). Rows are stored
 divided by D. The order is cut into parts that threads factor independently; an entry that crosses parts is kept
 with L, its column shifted by n, so that it reads the finished backward solve from the second half of `work`.
+
+`even` is the unit vector that an equal residual in every state becomes. An `image` counts less its `shared` part along it.
 """
 
 import numpy as np
@@ -103,11 +105,11 @@ def solve_upper(first: int, last: int, upper: Ints, columns: Ints, weights: Floa
 @fused_kernel
 def solve_lower(
     first: int, last: int, lower: Ints, columns: Ints, weights: Floats, excess: Floats, y: Floats, work: Floats,
-    out: Floats, other: Floats,
-) -> tuple[float, float]:  # fmt: skip
-    """out = t + (I - L)^-1 (y - excess t), with t in the second half of `work`. Returns out.other and out.out."""
+    out: Floats, other: Floats, even: Floats,
+) -> tuple[float, float, float]:  # fmt: skip
+    """out = t + (I - L)^-1 (y - excess t), with t in the second half of `work`. Returns out . (other, out, even)."""
     t = work[len(y) :]
-    cross = square = 0.0
+    cross = square = shared = 0.0
     for at in range(first, last):
         row = np.uint64(at)
         total = y[row] - excess[row] * t[row]
@@ -118,20 +120,21 @@ def solve_lower(
         out[row] = total
         cross += total * other[row]
         square += total * total
-    return cross, square
+        shared += total * even[row]
+    return cross, square, shared
 
 
 @fast_kernel
 def descend(
-    first: int, last: int, size: float, direction: Floats, image: Floats, shadow: Floats, pivots: Floats, tol: float,
-    y: Floats, residual: Floats,
+    first: int, last: int, size: float, direction: Floats, image: Floats, shared: float, even: Floats, shadow: Floats,
+    pivots: Floats, tol: float, y: Floats, residual: Floats,
 ) -> tuple[float, float, float]:  # fmt: skip
     """Step along `direction`. Returns residual.shadow, the residual's square, and how many entries exceed `tol`."""
     cross = square = over = 0.0
     for at in range(first, last):
         row = np.uint64(at)
         y[row] += size * direction[row]
-        left = residual[row] - size * image[row]
+        left = residual[row] - size * (image[row] - shared * even[row])
         residual[row] = left
         cross += left * shadow[row]
         square += left * left
@@ -140,7 +143,10 @@ def descend(
 
 
 @fast_kernel
-def turn(first: int, last: int, beta: float, omega: float, residual: Floats, image: Floats, direction: Floats) -> None:
+def turn(
+    first: int, last: int, beta: float, omega: float, residual: Floats, image: Floats, shared: float, even: Floats,
+    direction: Floats,
+) -> None:  # fmt: skip
     for at in range(first, last):
         row = np.uint64(at)
-        direction[row] = residual[row] + beta * (direction[row] - omega * image[row])
+        direction[row] = residual[row] + beta * (direction[row] - omega * (image[row] - shared * even[row]))

@@ -21,6 +21,7 @@ _PATIENCE = 4  # evaluations in a row that may bring nothing before they are mad
 _IDLE_LIMIT = 25  # and before the search gives up
 _SWEEP_LIMIT = 1_000_000  # a method that only sweeps gives up when it would need more
 
+_FRONT = 0.05  # where fewer states than this share change action and the gap stays, news is travelling slowly
 _ROUGHEST = 0.1  # the share of the gap that an evaluation may leave
 
 
@@ -46,6 +47,7 @@ class Search:
         self._record, self._level, self._idle = -math.inf, 0.0, 0
         self._rtol, self._scale = _ROUGHEST, 0.0
         self.struggles = False
+        self._held: Vector | None = None  # the policy evaluated last
         self._relaxations = self._setbacks = self._best_at = 0
         self._move_to(v)
 
@@ -124,7 +126,9 @@ class Search:
         if self.iterations - self._best_at > 100 + 3 * self.backend.n_states:  # news has had time to cross every state
             return True
         self._rtol = max(self._rtol * 0.7, 1e-12)
-        height = self.backend.total(self.v + self._level)
+        height, gamma = self.backend.total(self.v), self.backend.gamma
+        if gamma < 1:  # the sum of proven lower bounds, which no rough evaluation can overshoot
+            height += self.backend.n_states * self.sweep.low / (1 - gamma)
         self._idle = 0 if height > self._record and gap > self.noise else self._idle + 1
         self._record = max(self._record, height)
         if self._idle > 2:
@@ -176,7 +180,10 @@ class Search:
         self._scale = self._scale or 1000 * gap  # a gap far beyond the rewards says nothing about what is negligible
         tol = rtol * min(gap, self._scale)
         tol = goal / 4 if tol < 10 * goal else tol
-        self._setbacks = self._setbacks + 1 if shrink > 0.5 and self.iterations > 1 else 0
+        before, self._held = self._held, policy
+        stalled = shrink > 0.5 and before is not None and backend.relaxes
+        stalled = stalled and backend.total(policy != before) < _FRONT * backend.n_states
+        self._setbacks = self._setbacks + 1 if stalled else 0
         if not backend.relaxes or (shrink < 0.05 and self._relaxations):  # sweeps cannot add to a fast finish
             return self._corrected(policy, v, rhs, tol, "full")
         better = self._corrected(policy, v, rhs, tol, "quick") if self._setbacks < 2 else None
