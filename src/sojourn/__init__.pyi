@@ -5,6 +5,7 @@ from .analysis.discount import condition_number as condition_number
 from .analysis.discount import effective_horizon as effective_horizon
 from .analysis.discount import sweep as sweep
 from .analysis.distribution import distribution as distribution
+from .analysis.economics import cost_effectiveness as cost_effectiveness
 from .analysis.hitting import hitting as hitting
 from .analysis.occupancy import occupancy as occupancy
 from .analysis.payments import Reward as Reward
@@ -16,6 +17,7 @@ from .errors import AccuracyError as AccuracyError
 from .errors import ModelError as ModelError
 from .errors import SojournError as SojournError
 from .estimation.estimate import estimate as estimate
+from .estimation.recency import recency as recency
 from .io.files import load as load
 from .io.files import save as save
 from .io.networkx import from_networkx as from_networkx
@@ -49,3 +51,4 @@ from .teaching.checking import check as check
 from .teaching.comparison import compare as compare
 from .teaching.explanation import explain as explain
 from .teaching.iteration import iterate as iterate
+from .teaching.scoring import score as score
