@@ -254,3 +254,17 @@ def test_small_runs_load_nothing_heavy():
         "assert not {'numba', 'polars', 'gymnasium'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", probe], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.parametrize("n", [11, 1200])
+def test_a_walk_cut_into_legs_is_the_uncut_one(n, threads, monkeypatch):
+    """On a ring, legs that begin in the wrong state may never meet the true path."""
+    monkeypatch.setenv("SOJOURN_THREADS", threads)
+    ring = np.roll(np.eye(n), 1, axis=1)
+    model = sj.MRP(0.7 * ring + 0.3 * np.eye(n), ring)
+    episodes = sj.simulate(model, 0, 150_000, 2, seed=3)
+    table = Outcomes.of_rows(model.rows)
+    for key, path, episode in zip(Streams(3).keys(2), np.asarray(episodes), episodes, strict=True):
+        assert (table.draw(path[:-1], bits(key, np.arange(1, len(path))))[1] == path[1:]).all()
+        assert (episode.rewards == np.diff(path) % n).all()

@@ -19,6 +19,7 @@ from sojourn.models.labels import plain
 Place = Callable[[int], str]
 
 NO_NUMBER = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "None"]
+_NUMBER = re.compile("([0-9]{1,18})")
 _SAMPLE = 20_000  # rows from which to guess the labels of a long column
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", ""), False
@@ -159,12 +160,13 @@ def factorise(column: Any) -> Coded:
 
 def _natural(label: Any) -> tuple[Any, ...]:
     """A key that puts numbers first, 'r2' before 'r10', and 'employment' before 'FE'."""
-    if isinstance(label, numbers.Real):
-        return 0, label
     if isinstance(label, tuple):
         return 2, [_natural(part) for part in label]
-    parts = re.split(r"([0-9]{1,18})", str(label).casefold())
-    return 1, [int(part) if at % 2 else part for at, part in enumerate(parts)], str(label)
+    if not isinstance(label, str) and isinstance(label, numbers.Real):
+        return 0, label
+    parts: list[Any] = _NUMBER.split(str(label).casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return 1, tuple(parts), str(label)
 
 
 def encode(columns: Sequence[Any], retype: Callable[[list[Any]], list[Any]] = list) -> list[Coded]:

@@ -158,7 +158,7 @@ class Linker:
         assert self.time is not None
         apart = np.diff(self.time.values)
         apart[self.lasts[:-1]] = apart[self.starts[np.argmax(np.diff(self.starts) > 1)]]  # from one id to the next
-        distinct = apart[:1] if apart.min() == apart.max() else np.unique(apart)
+        distinct = apart[:1] if apart.min() == apart.max() else _distinct_differences(apart)
         if distinct[0] <= self.time.rounding:
             row = self._first_within_id(apart <= self.time.rounding)
             advice = "Keep one row per id and time" if len(self.lasts) > 1 else "Name the column of ids with id="
@@ -267,6 +267,14 @@ class Linker:
     def _own(self, column: Array) -> Array:
         """Intervals are computed later, and must not see changes to the user's arrays."""
         return column.copy() if self._order is None else column
+
+
+def _distinct_differences(apart: Array) -> Array:
+    if apart.dtype.kind != "i" or apart.max() > len(apart):
+        return np.unique(apart)
+    seen = np.zeros(apart.max() + 1, dtype=bool)
+    seen[apart] = True
+    return np.flatnonzero(seen)
 
 
 def _distinct(key: Ints) -> tuple[Ints, Ints]:

@@ -102,9 +102,15 @@ def read_times(column: Any, place: Place, step: Step | None) -> Times:
         return Times(values.astype(np.float64), rounding=4 * float(np.spacing(abs(values).max())))
     if by_month:
         return Times(_from_least(values.astype("M8[M]").view(np.int64)), Step(1, "month"))
-    ticks = _from_least(values.astype("M8[us]", copy=False).view(np.int64))
-    tick = next(span for span in (*_SPANS.values(), 1) if not (ticks[:100] % span).any() and not (ticks % span).any())
-    return Times(_from_least(ticks // tick), Step(tick / _DAY, "day"))
+    if values.dtype == "M8[D]":
+        ticks, length = _from_least(values.view(np.int64)), _DAY
+    else:
+        ticks, length = _from_least(values.astype("M8[us]", copy=False).view(np.int64)), 1
+    for span in _SPANS.values():
+        size = np.int64(span // length)
+        if size > 1 and not (ticks[:100] % size).any() and ((counts := ticks // size) * size == ticks).all():
+            return Times(_from_least(counts), Step(span / _DAY, "day"))
+    return Times(ticks, Step(length / _DAY, "day"))
 
 
 def _compact_dates(values: Array) -> Array:
@@ -133,6 +139,8 @@ def _moments(column: Any, place: Place, local: bool) -> Array:
     from sojourn.io.cells import to_times
 
     library = library_of(column)
+    if library == "polars" and column.dtype == pl.Date:
+        return column.to_numpy()
     if library == "polars" and not isinstance(column.dtype, pl.Enum):
         column = column.dt.replace_time_zone(None) if local and column.dtype == pl.Datetime else column
         return to_times(column, lambda row: sentence(place(row))).to_numpy()

@@ -80,6 +80,14 @@ class Episodes(Shown, Sequence[Episode]):
     `indices` are positions in `model.states`. `seed` repeats the run.
     """
 
+    model: Model
+    seed: int
+    bounds: Ints
+    indices: Ints
+    _choices: Choices | None
+    _chain: Rows
+    _entries: Ints | None  # of the chain, where the state does not settle the action and the reward
+
     def __init__(
         self,
         model: Model,
@@ -90,13 +98,8 @@ class Episodes(Shown, Sequence[Episode]):
         indices: Ints,
         entries: Ints | None,
     ) -> None:
-        self.model = model
-        self.seed = streams.seed
-        self.bounds = frozen(bounds)
-        self.indices = frozen(indices)
-        self._choices = choices
-        self._chain = chain
-        self._entries = entries  # of the chain, where the state does not settle the action and the reward
+        vars(self).update(model=model, seed=streams.seed, bounds=frozen(bounds), indices=frozen(indices))
+        vars(self).update(_choices=choices, _chain=chain, _entries=entries)
 
     @cached_property
     def lengths(self) -> Ints:

@@ -163,11 +163,11 @@ def record(outcomes: Outcomes, keys: Array, first: Ints, bounds: Ints, with_entr
     path[places] = first
     walks = np.empty((4, len(keys)), dtype=np.uint64)
     walks[KEY], walks[STATE], walks[PLACE], walks[LENGTH] = keys, first, places, bounds[1:] - places - 1
-    loop = readiness.runner(drawing.record_walks, total)
+    readiness.spend(total)
     if readiness.allowance():  # interpreted lanes gain nothing
-        loop(table, walks, total, path, sides)
+        readiness.interpreted(drawing.record_walks)(table, walks, total, path, sides)
     elif total <= _WORTH_A_THREAD:
-        loop(table, walks, _leg_length(table, total // drawing.LANES), path, sides)
+        drawing.record_walks.compiled(table, walks, _leg_length(table, total // drawing.LANES), path, sides)
     else:
         _record_in_parallel(table, walks, path, sides)
     return path.view(np.int32), outcomes.entries[sides] if with_entries else None
