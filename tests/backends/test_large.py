@@ -174,7 +174,9 @@ def test_a_long_solve_shows_progress_on_a_terminal_and_stops_at_ctrl_c():
     with subprocess.Popen([sys.executable, "-c", script], stderr=theirs, cwd=BENCHMARKS) as process:
         try:
             os.close(theirs)
-            assert b"Solving: iteration" in os.read(ours, 200)
+            shown = os.read(ours, 200)
+            while b"Solving: iteration" not in shown:
+                shown += os.read(ours, 200)
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == -signal.SIGINT
         finally:
@@ -189,3 +191,14 @@ def test_a_small_model_loads_nothing_heavy():
         "assert not {'numba', 'polars', 'plotly', 'scipy', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_compiling_is_announced_once_and_only_when_it_happens(tmp_path):
+    script = (
+        "import numpy as np, sojourn as sj; from scipy import sparse;"
+        "print(sj.solve(sj.MRP(sparse.eye_array(3000), np.ones(3000), 0.5))[0])"
+    )
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True, "text": True}
+    first, second = (subprocess.run([sys.executable, "-c", script], check=True, **options) for _ in range(2))
+    assert first.stdout == second.stdout == "2.0\n"
+    assert (first.stderr.count("is compiling"), second.stderr) == (1, "")

@@ -54,6 +54,9 @@ class Kernel:
         import numba
         from numba.extending import register_jitable
 
+        from sojourn.kernels.notice import announce_compiling
+
+        announce_compiling()
         teach_numba()
         while _unregistered:
             helper, options = _unregistered.pop()
