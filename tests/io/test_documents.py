@@ -55,6 +55,7 @@ def test_ratios_are_exact_and_percentages_round_once(load):
     [
         "transitions: {a: {go: {reward: 2, to: {b: 1}}, stay: {to: {a: 1}}}}",
         "transitions: {a: {go: {reward: 2, to: b}, stay: {to: a}}, b: }",
+        "Transitions: {a: {go: {Reward: 2, To: b}, stay: [{TO: a, Probability: 1}]}}",
         "transitions: {a: {go: {b: 1}, stay: {a: 1}}}\nrewards: {a: {go: 2}}",
         "transitions: {a: {go: [{to: b, probability: 1, reward: 2}], stay: {a: 1}, jump: {reward: -.inf, to: b}}}",
         "transitions: {a: {go: &go {reward: 2, to: b}, stay: {<<: *go, reward: 0, to: a}}}",
@@ -120,6 +121,11 @@ def test_a_mistake_is_named_with_its_line(load, old, new, message):
         ('{"transitions": {\n"a": {\n"a": null}}}', "line 3: transitions > a > a is empty"),
         ('{"transitions": {"a": {"a": true}}}', "is True. Expected a number"),
         ('{"transitions":\n {"a": {"a": 1}', "line 2: not valid JSON"),
+        ('{"transitions": {"a": {"a": 1},\n}}', "not valid JSON.* no comma before a closing bracket"),
+        ('// a note\n{"transitions": {}}', "line 1: not valid JSON.* no comments"),
+        ("{'transitions': {}}", "no quotes but straight double ones"),
+        ('{"gamma": 1,\n"Gamma": 0.5}', "line 2: the key 'Gamma' is repeated"),
+        ('{"transitions": {"a": {"a": 1}},\n"Discount Rate": -1}', "line 2: discount_rate is -1"),
     ],
 )
 def test_json_mistakes_have_lines_too(load, text, message):

@@ -76,9 +76,9 @@ class _Writer:
         if shared is not None and len(table) == len(entries) and not self.reserved:
             return table, shared
         listed = [{"to": self.states[self.successors[at]], "probability": self.p[at]} for at in entries]
-        return listed if shared is not None else [
-            each | {"reward": r} for each, r in zip(listed, paid, strict=True)
-        ], shared
+        if shared is None:
+            listed = [outcome | {"reward": reward} for outcome, reward in zip(listed, paid, strict=True)]
+        return listed, shared
 
     def body(self) -> dict[str, Any]:
         if self.actions is None:

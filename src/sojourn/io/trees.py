@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,16 @@ Route = tuple[str | int, ...]  # the keys and positions that lead to a value
 DEEPEST = 32
 MOST_ALIASED = 1_000_000  # values that aliases may add to those written out
 
+_PASTED = {"\xa0": "no-break spaces", "```": "code fence"}
+_SLIPS = {
+    "YAML": {"\t": "tabs", **_PASTED},
+    "JSON": {
+        r",\s*[]}]": "comma before a closing bracket",
+        r"(?m)(^|[\s,])(//|/\*|#)": "comments",
+        "[{,]\\s*['\u201c]": "quotes but straight double ones",
+        **_PASTED,
+    },
+}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -36,11 +47,11 @@ def parse_yaml(text: str, name: str) -> Any:
         raise ModelError(f"{name}, line {line}: not valid YAML: {error.reason}.") from None
 
 
-def _hint(text: str, line: int) -> str:
+def _hint(text: str, line: int, form: str = "YAML") -> str:
     """The usual causes, which the parser's own message does not show."""
-    nearby = "\n".join(text.splitlines()[max(line - 2, 0) : line])
-    causes = {"\t": "tabs", "\xa0": "no-break spaces", "```": "code fence"}
-    return "".join(f" YAML allows no {cause} here." for sign, cause in causes.items() if sign in nearby)
+    nearby = "\n".join(each[:1000] for each in text.split("\n", line)[max(line - 2, 0) : line])
+    causes = _SLIPS[form].items()
+    return "".join(f" {form} allows no {cause} here." for sign, cause in causes if re.search(sign, nearby))
 
 
 class _Builder:
@@ -69,10 +80,10 @@ class _Builder:
             return self.alias(event)
         if event.tag not in (None, "!") and not event.tag.removeprefix("tag:yaml.org,2002:").isalpha():
             raise self.refusal(event, f"the tag {event.tag!r:.60} is not supported. Expected plain values.")
-        before = self.size
-        self.size += 1 + len(getattr(event, "value", "")) // 100  # a long text counts as many values
+        before, self.size = self.size, self.size + 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
+            self.size += len(event.value) // 100  # a long text counts as many values
             value = event.value if event.style or event.tag == "tag:yaml.org,2002:str" else Plain(event.value)
         elif depth >= DEEPEST:
             raise self.refusal(event, f"values are nested more than {DEEPEST} deep. Expected a model.")
@@ -129,7 +140,8 @@ def parse_json(text: str, name: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=mapping, parse_float=Plain, parse_int=Plain, parse_constant=Plain)
     except json.JSONDecodeError as error:
-        raise ModelError(f"{name}, line {error.lineno}: not valid JSON: {error.msg} (column {error.colno}).") from None
+        problem = f"{error.msg} (column {error.colno}).{_hint(text, error.lineno, 'JSON')}"
+        raise ModelError(f"{name}, line {error.lineno}: not valid JSON: {problem}") from None
     except RecursionError:
         raise _with_line(text, name, f"values are nested more than {DEEPEST} deep. Expected a model.") from None
 
@@ -142,6 +154,16 @@ def _with_line(text: str, name: str, complaint: str) -> ModelError:
         if str(error).endswith(complaint):
             return error
     return ModelError(f"{name}: {complaint}")
+
+
+def keyword(key: Any) -> Any:
+    """A key such as "Discount Rate" as the format spells it."""
+    return re.sub("[ -]", "_", key.strip().casefold()) if isinstance(key, str) else key
+
+
+def _leads_to(key: Any, step: str | int, depth: int) -> bool:
+    """A route has the top-level keywords as the format spells them."""
+    return bool(step == key or (depth == 0 and step == keyword(key)))
 
 
 def line_of(text: str, route: Route) -> int:
@@ -161,7 +183,7 @@ def line_of(text: str, route: Route) -> int:
                 keyed, count = open_nodes[-1]
                 open_nodes[-1][1] += 1
                 step = count if not keyed else getattr(event, "value", None) if count % 2 == 0 else None
-                if len(open_nodes) == matched + 1 and matched < len(route) and step == route[matched]:
+                if len(open_nodes) == matched + 1 and matched < len(route) and _leads_to(step, route[matched], matched):
                     line, matched = event.start_mark.line + 1, matched + 1
             if matched == len(route) or len(open_nodes) > DEEPEST:
                 break
