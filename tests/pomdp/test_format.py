@@ -93,25 +93,25 @@ def test_options_override_the_file(load):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "Line 1: expected 'states:'"),
-        ("discount 0.9", "Line 1: expected ':' after 'discount'"),
-        ("#\ndiscount: 1.5", "Line 2: the discount is 1.5"),
+        ("", "line 1: expected 'states:'"),
+        ("discount 0.9", "line 1: expected ':' after 'discount'"),
+        ("#\ndiscount: 1.5", "line 2: the discount is 1.5"),
         ("values: money", "expected reward or cost, but found 'money'"),
-        ("states: a b\n a", "Line 2: 'a' cannot name"),
+        ("states: a b\n a", "line 2: 'a' cannot name"),
         ("states: 0", "whole number from 1"),
-        (HEAD + "states: 2", "Line 6: states is given twice"),
-        (HEAD + "start: 0.5 0.5\n" + BODY, "Line 6: start has 2 probabilities for 3 states"),
-        (HEAD + "start: 0.5 0.4 0\n" + BODY, "Line 6: start sums to 0.9"),
-        (HEAD + "start exclude: a b c\n" + BODY, "Line 6: start leaves no state"),
-        (HEAD + BODY + "T: z : a : a 1", "Line 8: there is no action 'z'"),
-        (HEAD + BODY + "T: x : 3 : a 1", "Line 8: there is no state 3"),
-        (HEAD + BODY + "T: x : a\n1 0\nT: y identity", "Line 10: expected number 3 of 3.*found 'T'"),
-        (HEAD + BODY + "T: x : a\n1 0 0 0", "Line 9: .*has all its numbers"),
-        (HEAD + BODY + "T: x : a\n1 -1 1", "Line 9: the probability is -1"),
-        (HEAD + BODY + "R: x : a : * : * nan", "Line 8: expected a reward"),
-        (HEAD + BODY + "R: x : a : * : * 1e999", "Line 8: 1e999 is beyond"),
-        (HEAD + BODY + "R: x : a :\n\n", "Line 8: .*the end of the file"),
-        (HEAD + BODY + "O: x identity", "Line 8: identity"),
+        (HEAD + "states: 2", "line 6: states is given twice"),
+        (HEAD + "start: 0.5 0.5\n" + BODY, "line 6: start has 2 probabilities for 3 states"),
+        (HEAD + "start: 0.5 0.4 0\n" + BODY, "line 6: start sums to 0.9"),
+        (HEAD + "start exclude: a b c\n" + BODY, "line 6: start leaves no state"),
+        (HEAD + BODY + "T: z : a : a 1", "line 8: there is no action 'z'"),
+        (HEAD + BODY + "T: x : 3 : a 1", "line 8: there is no state 3"),
+        (HEAD + BODY + "T: x : a\n1 0\nT: y identity", "line 10: expected number 3 of 3.*found 'T'"),
+        (HEAD + BODY + "T: x : a\n1 0 0 0", "line 9: .*has all its numbers"),
+        (HEAD + BODY + "T: x : a\n1 -1 1", "line 9: the probability is -1"),
+        (HEAD + BODY + "R: x : a : * : * nan", "line 8: expected a reward"),
+        (HEAD + BODY + "R: x : a : * : * 1e999", "line 8: 1e999 is beyond"),
+        (HEAD + BODY + "R: x : a :\n\n", "line 8: .*the end of the file"),
+        (HEAD + BODY + "O: x identity", "line 8: identity"),
         (HEAD + BODY + "T: x : a : b 0.5", "state 'a' under action 'x' sum to 1.5"),
         (HEAD + "T: * identity", "observation probabilities on reaching state 'a'"),
         ("states: 1000000 actions: 9 observations: 2 T: * uniform", "the limit is 50,000,000"),
@@ -200,7 +200,7 @@ def test_a_sign_may_stand_apart_from_its_number(tmp_path):
 
 @pytest.mark.parametrize("line", ["values cost", "discount 0.5", "start uniform", "start include a"])
 def test_a_setting_without_its_colon_is_not_more_names(tmp_path, line):
-    with pytest.raises(sj.ModelError, match="Line 4: expected ':' after"):
+    with pytest.raises(sj.ModelError, match="line 4: expected ':' after"):
         loaded(tmp_path, f"states: a b\nactions: x\nobservations: u v\n{line}\n{BODY}")
 
 
@@ -212,7 +212,7 @@ def test_a_keyword_may_still_be_a_name(tmp_path):
 def test_numbers_are_not_both_names_and_positions(tmp_path):
     head = "states: 1 2\nactions: x\nobservations: 1\n" + BODY
     assert loaded(tmp_path, head + "R: x : 1 : * : * 7").r.tolist() == [7, 0]
-    with pytest.raises(sj.ModelError, match="Line 6: there is no state '0'"):
+    with pytest.raises(sj.ModelError, match="line 6: there is no state '0'"):
         loaded(tmp_path, head + "R: x : 0 : * : * 5\nR: x : 1 : * : * 7")
 
 

@@ -14,7 +14,7 @@ from sojourn.io import explicit, notes
 from sojourn.io.atomic import atomic_path
 from sojourn.io.losses import loss
 from sojourn.io.notes import Export, Note
-from sojourn.io.scanned import Source, Words
+from sojourn.io.scanned import Lines, Words
 from sojourn.kernels import scanning
 from sojourn.kernels.arrays import Ints
 from sojourn.models.finite import MDP, MarkovChain, Model
@@ -37,17 +37,14 @@ class _Header:
     placeholders: dict[bytes, bytes] = field(default_factory=dict)
 
 
-def read(
-    path: Path, *, gamma: Any = None, reward: Any = None, terminal: Any = None, sense: str | None = None,
-    normalize: bool = False,
-) -> Model:  # fmt: skip
+def read(path: Path, *, reward: Any, **overrides: Any) -> Model:
     """States are numbered as in the file, whose labels become `sets`. A state's reward is added to its actions'."""
-    source = Source(path)
+    source = Lines(path)
     parsed = _read_body(source, _read_header(source), reward)
-    return parsed.model(gamma=gamma, terminal=terminal, sense=sense, normalize=normalize)
+    return parsed.model(**overrides)
 
 
-def _read_header(source: Source) -> _Header:
+def _read_header(source: Lines) -> _Header:
     header, seen = _Header(Note(source)), set()
     while (line := source.next_line("@model").strip()) != "@model":
         section, _, value = (part.strip() for part in line.partition(":"))
@@ -67,7 +64,7 @@ def _read_header(source: Source) -> _Header:
     return header
 
 
-def _read_section(source: Source, header: _Header, section: str, value: str) -> None:
+def _read_section(source: Lines, header: _Header, section: str, value: str) -> None:
     if section == "@type":
         header.decides = source.decides(value)
     elif section == "@value_type":
@@ -91,7 +88,7 @@ def _read_section(source: Source, header: _Header, section: str, value: str) -> 
         raise source.expected("a section of a DRN header, such as '@type: MDP'")
 
 
-def _scan(source: Source, header: _Header, chosen: int | None, numbers: Words, names: Words) -> list[Ints]:
+def _scan(source: Lines, header: _Header, chosen: int | None, numbers: Words, names: Words) -> list[Ints]:
     n, width = header.counts["@nr_states"][0], len(header.rewards)
     tables = source.table(3), source.table(4), source.table(2)
     scan = scanning.scan_drn.sized(len(source.data))
@@ -118,7 +115,7 @@ def _scan(source: Source, header: _Header, chosen: int | None, numbers: Words, n
     return filled
 
 
-def _read_body(source: Source, header: _Header, reward: Any) -> explicit.Parsed:
+def _read_body(source: Lines, header: _Header, reward: Any) -> explicit.Parsed:
     chosen = explicit.choose_reward(header.rewards, reward, source)
     numbers, names = Words(source), Words(source)
     (firsts, state_rewards, labels), pairs, (successors, p) = _scan(source, header, chosen, numbers, names)
@@ -139,10 +136,16 @@ def _read_body(source: Source, header: _Header, reward: Any) -> explicit.Parsed:
 
     rows = Rows(offsets, indptr, successors.copy(), given, r, given, ordered=explicit.increasing(indptr, successors))
     return explicit.Parsed(
-        source, header.note, rows, lines, bool(header.decides), chosen is not None,
-        ["" if text == _UNNAMED else text for text in texts], codes,
-        explicit.members_by_name(np.arange(len(labels)), labels, labels_of),
-    )  # fmt: skip
+        source,
+        header.note,
+        rows,
+        lines,
+        decides=bool(header.decides),
+        paid=chosen is not None,
+        names=["" if text == _UNNAMED else text for text in texts],
+        codes=codes,
+        sets=explicit.members_by_name(np.arange(len(labels)), labels, labels_of),
+    )
 
 
 def write(model: Model, path: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.io.notes import INITIAL, Note, is_identifier, written_names
-from sojourn.io.scanned import Source
+from sojourn.io.scanned import Lines
 from sojourn.io.settings import build, named_states
 from sojourn.io.spelling import number_text
 from sojourn.kernels.arrays import Array, Ints, Mask, gather, segment_sums, starts_of
@@ -35,7 +35,7 @@ class RewardNotChosen(ModelError):
         self.count = count
 
 
-def choose_reward(names: list[str], reward: Any, source: Source) -> int | None:
+def choose_reward(names: list[str], reward: Any, source: Lines) -> int | None:
     """The position of the structure that `reward` names, or numbers from 1 as PRISM does. None if there is none."""
     if reward is None and len(names) <= 1:
         return 0 if names else None
@@ -67,7 +67,7 @@ def members_by_name(states: Ints, codes: Ints, names_of: Callable[[int], list[st
 class Parsed:
     """A file's content. Pair i begins on `lines[i]`, and its name is `names[codes[i]]`, which is "" for none."""
 
-    source: Source
+    source: Lines
     note: Note
     rows: Rows
     lines: Ints
@@ -89,10 +89,13 @@ class Parsed:
         if terminal is not None:
             draft = draft.with_loops(np.flatnonzero(ends))
         own = {
-            "terminal": ends, "sets": {name: _selection(members, states) for name, members in sets.items()},
-            "start": self._start(), "gamma": note.restored("gamma", (float, int, Fraction)),
-            "sense": note.restored("sense", str) or "max", "reward_sd": note.restored("reward_sd", (float, int)) or 0,
-        }  # fmt: skip
+            "terminal": ends,
+            "sets": {name: _selection(members, states) for name, members in sets.items()},
+            "start": self._start(),
+            "gamma": note.restored("gamma", (float, int, Fraction)),
+            "sense": note.restored("sense", str) or "max",
+            "reward_sd": note.restored("reward_sd", (float, int)) or 0,
+        }
         try:
             return build(draft, self.paid, own, normalize=normalize, **options)
         except InvalidModel as error:

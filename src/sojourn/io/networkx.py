@@ -22,6 +22,9 @@ def to_networkx(model: Model) -> Any:
 
     An MDP, or a model that lists one move more than once, gives a `MultiDiGraph`. Nodes carry `terminal` and `start`,
     and a terminal node has no edges out. The rest is in `graph.graph`, so that `from_networkx` gives the model back.
+
+    >>> to_networkx(sj.examples.study())["Review"]["Practice"]
+    {'weight': 0.4, 'reward': -1.0}
     """
     nx = import_optional("networkx", "to_networkx")
     rows, states = require_model(model).rows, model.states
@@ -36,9 +39,8 @@ def to_networkx(model: Model) -> Any:
     nx.set_node_attributes(graph, dict.fromkeys(model.terminal, True), "terminal")
     if model.start is not None:
         origins = np.flatnonzero(model.start)
-        nx.set_node_attributes(
-            graph, dict(zip(states.take(origins), model.start[origins].tolist(), strict=True)), "start"
-        )
+        weights = dict(zip(states.take(origins), model.start[origins].tolist(), strict=True))
+        nx.set_node_attributes(graph, weights, "start")
 
     pairs = rows.entry_pairs()
     sources = rows.pair_states()[pairs]
@@ -58,8 +60,12 @@ def from_networkx(graph: Any, gamma: Any = None, weight: str | bool | None = Non
 
     `weight` names the attribute with the probabilities; by default `probability`, `p` or `weight`. Where edges have
     no other attributes, or `weight` is False, they are equally likely: a random walk. An undirected edge goes both
-    ways, and a node's reward is earned on leaving it. Without rewards, the edges' `cost` is minimised. `options` are
-    those of the constructors, such as `normalize=`.
+    ways, and a node's reward is earned on leaving it. Without rewards, the edges' `cost` is minimised. `gamma`
+    overrides the graph's, and `options` are those of the constructors, such as `normalize=`.
+
+    >>> import networkx
+    >>> from_networkx(networkx.path_graph(3)).P.toarray()[1].tolist()
+    [0.5, 0.0, 0.5]
     """
     nx = import_optional("networkx", "from_networkx")
     if not isinstance(graph, nx.Graph):

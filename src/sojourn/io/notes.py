@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.io.scanned import Source
+from sojourn.io.scanned import Lines
 from sojourn.io.stored_labels import restored_label, stored_label, stored_labels
 from sojourn.kernels.arrays import Ints
 from sojourn.models.finite import Model
@@ -84,12 +84,12 @@ def _positional(model: Model, actions: Labels) -> bool:
 class Note:
     """The comment as it was read. `fields` may hold anything."""
 
-    source: Source
+    source: Lines
     line: int = 0
     fields: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, source: Source, comment: str) -> Note:
+    def read(cls, source: Lines, comment: str) -> Note:
         """From the line that was just read, less the format's mark of a comment."""
         note = cls(source, source.line)
         try:

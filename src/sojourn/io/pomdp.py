@@ -1,6 +1,7 @@
 """Cassandra's `.pomdp` format. A file without observations holds an MDP.
 
-What the format has no words for (labels that are not names, terminal states, sets) goes in one comment.
+What the format has no words for (labels that are not names, terminal states, sets, gamma as a fraction) goes in one
+comment.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,10 @@ from sojourn.errors import ModelError
 from sojourn.io.atomic import write_text
 from sojourn.io.losses import refuse_losses
 from sojourn.io.overwrites import Overwrites
-from sojourn.io.pomdp_syntax import MOST_ENTRIES, Parsed
+from sojourn.io.pomdp_syntax import MOST_ENTRIES, Statements
 from sojourn.io.settings import build, refuse_reward_choice
-from sojourn.io.text import PathLike, read_text
+from sojourn.io.spelling import spelled_number
+from sojourn.io.text import PathLike, file_name, read_text
 from sojourn.kernels.arrays import Array, Floats, Ints
 from sojourn.models.finite import MDP
 from sojourn.models.labels import Labels
@@ -37,14 +40,11 @@ _RESERVED = {
 _UNREADABLE = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
 
 
-def read(
-    path: PathLike, *, gamma: Any = None, reward: str | None = None, terminal: Any = None, sense: str | None = None,
-    normalize: bool = False,
-) -> Any:  # fmt: skip
+def read(path: PathLike, *, reward: str | None, normalize: bool, **overrides: Any) -> Any:
     """The `POMDP` in a file, or its `MDP`. Later entries overwrite earlier ones, and what is left out is 0."""
     refuse_reward_choice(reward, "a .pomdp file")
     text = read_text(path)
-    parsed, note = Parsed(text, normalize), _read_note(text)
+    parsed, note = Statements(text, file_name(path), normalize), _read_note(text)
     labels = {noun: _restored(names, note.get(f"{noun}s")) for noun, names in parsed.labels.items()}
     states, actions, rewards = labels["state"], labels["action"], parsed.tables["R"]
     moves = _by_pair(parsed.tables["T"], "T")
@@ -54,9 +54,9 @@ def read(
     if not by_observation:
         state, action = np.divmod(rows.entry_pairs(), len(actions))
         rows = paying(rows, rewards.at(action, state, rows.indices))
-    own = {"gamma": parsed.gamma, "sense": parsed.sense, **_noted_states(note, parsed, rows)}
+    own = {"gamma": _exact_gamma(note, parsed.gamma), "sense": parsed.sense, **_noted_states(note, parsed, rows)}
     draft = Draft(rows, Layout(states, rows.offsets, actions))
-    mdp = build(draft, True, own, gamma=gamma, terminal=terminal, sense=sense, normalize=normalize)
+    mdp = build(draft, True, own, normalize=normalize, **overrides)
     assert isinstance(mdp, MDP)
     mdp.__dict__["start"] = None if parsed.start is None else mdp.start_weights(parsed.start, normalize=False)
     if "observation" not in labels:
@@ -103,7 +103,13 @@ def _restored(names: Labels, noted: Any) -> Labels:
     return names
 
 
-def _noted_states(note: dict[Any, Any], parsed: Parsed, rows: Rows) -> dict[str, Any]:
+def _exact_gamma(note: dict[Any, Any], gamma: float | None) -> Any:
+    """The fraction in the note, as long as the file's discount is still its float."""
+    exact = spelled_number(str(note.get("gamma")))
+    return exact if exact is not None and float(exact) == gamma else gamma
+
+
+def _noted_states(note: dict[Any, Any], parsed: Statements, rows: Rows) -> dict[str, Any]:
     """The note's sets, and those of its terminal states that still have no way out."""
     names = parsed.labels["state"]
 
@@ -125,6 +131,11 @@ def write(model: Any, path: PathLike) -> None:
         )
     if isinstance(model, MDP):
         refuse_losses(model, _FORM, ["reward_sd", "fractions"])
+        moving = model.n_states - len(model.terminal_positions)
+        if not model.actions or np.count_nonzero(model.layout.action_codes() >= 0) < moving * len(model.actions):
+            raise ModelError(
+                f"{_FORM} offers every action in every state, and this MDP does not. Save it as .yaml or .sojourn."
+            )
     write_text(path, "\n".join(_lines(model)) + "\n")
 
 
@@ -204,10 +215,13 @@ def _note(mdp: MDP, kinds: list[Labels], names: list[list[Any]]) -> Iterator[str
     for noun, labels, written in zip(("states", "actions", "observations"), kinds, names, strict=False):
         if labels != written:
             note[noun] = [_literal(label, labels.noun) for label in labels]
+    if isinstance(mdp.given_gamma, Fraction):
+        note["gamma"] = str(mdp.given_gamma)
     if len(mdp.terminal_positions):
         note["terminal"] = [names[0][at] for at in mdp.terminal_positions]
     if mdp.set_positions:
-        note["sets"] = {name: [names[0][at] for at in members] for name, members in mdp.set_positions.items()}
+        sets = mdp.set_positions.items()
+        note["sets"] = {_literal(name, "set"): [names[0][at] for at in members] for name, members in sets}
     if note:
         yield f"{_NOTE}{note!a}"
 

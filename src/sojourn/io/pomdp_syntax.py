@@ -30,14 +30,14 @@ def _split(text: str) -> list[str]:
     return _LONE_SIGN.sub(r"\1", _COMMENT.sub("", text).replace(":", " : ").replace("*", " * ")).split()
 
 
-class Parsed:
+class Statements:
     """What a file says. `tables` has "T" by (a, s, s'), "O" by (a, s', o) and "R" by (a, s, s', o).
 
     A file without observations is an MDP, whose tables lack that axis.
     """
 
-    def __init__(self, text: str, normalize: bool) -> None:
-        self._text, self._normalize = text, normalize
+    def __init__(self, text: str, name: str, normalize: bool) -> None:
+        self._text, self._name, self._normalize = text, name, normalize
         self._tokens, self._at = [*_split(text), _END, _END, _END], 0
         self.gamma: float | None = None
         self.sense = "max"
@@ -58,7 +58,7 @@ class Parsed:
 
     def _fail(self, message: str, back: int = 0) -> NoReturn:
         """Blame the next token, or one `back` from it."""
-        raise ModelError(f"Line {self._line(self._at - back)}: {message}")
+        raise ModelError(f"{self._name}, line {self._line(self._at - back)}: {message}")
 
     def _line(self, position: int) -> int:
         counts = itertools.accumulate(len(_split(line)) for line in re.split(r"\r\n?|\n", self._text))

@@ -15,7 +15,7 @@ from sojourn.errors import ModelError
 from sojourn.io import explicit, notes
 from sojourn.io.atomic import atomic_path
 from sojourn.io.losses import loss
-from sojourn.io.prism_files import Columns, Sheet, Structure, sibling, structures
+from sojourn.io.prism_files import PrismFile, Records, Structure, sibling, structures
 from sojourn.io.text import PathLike
 from sojourn.kernels.arrays import Array, Ints, starts_of
 from sojourn.models.finite import MDP, MarkovChain, Model
@@ -27,39 +27,42 @@ _DECLARED = re.compile(r'\s*+([0-9]{1,18})="([^"]*+)"')
 _SPARE_STATES = 1000  # that a file may declare beyond those which its transitions could name
 
 
-def read(
-    path: Path, *, gamma: Any = None, reward: Any = None, terminal: Any = None, sense: str | None = None,
-    normalize: bool = False,
-) -> Model:  # fmt: skip
+def read(path: Path, *, reward: Any, **overrides: Any) -> Model:
     """States are numbered as in the files, whose labels become `sets`. A state's reward is added to its moves'."""
-    parsed = _read_transitions(Sheet(path))
+    parsed = _read_transitions(PrismFile(path))
     found = structures(path)
     chosen = explicit.choose_reward([each.name for each in found], reward, parsed.source)
     if chosen is not None:
         parsed = replace(parsed, rows=_with_rewards(parsed.rows, parsed.decides, found[chosen]), paid=True)
     if labels := sibling(path, ".lab"):
-        parsed = replace(parsed, sets=_read_labels(Sheet(labels), parsed.rows.n_states))
-    return parsed.model(gamma=gamma, terminal=terminal, sense=sense, normalize=normalize)
+        parsed = replace(parsed, sets=_read_labels(PrismFile(labels), parsed.rows.n_states))
+    return parsed.model(**overrides)
 
 
 def _shape(decides: bool, last: str) -> str:
     return f"'STATE {'CHOICE ' * decides}SUCCESSOR {last}'"
 
 
-def _read_transitions(sheet: Sheet) -> explicit.Parsed:
-    header, counts = sheet.header(_COUNTS), None
+def _read_header(file: PrismFile) -> tuple[bool, list[int] | None]:
+    """Whether the model has actions, and its counts, which Storm's dialect leaves out."""
+    header, counts = file.header(_COUNTS), None
     if header.isalpha():
-        decides = sheet.decides(header)
+        decides = file.decides(header)
     else:
-        counts = sheet.counts(header, (2, 3, 4), _COUNTS)
-        decides = sheet.decides("POMDP") if len(counts) == 4 else len(counts) == 3
-    if sheet.decides_by_comment not in (None, decides):
-        raise sheet.expected("the counts of the model type that the comment above names")
-    table = sheet.columns(2 + decides, _shape(decides, "PROBABILITY"), declared=counts[-1] if counts else None)
+        counts = file.counts(header, (2, 3, 4), _COUNTS)
+        decides = file.decides("POMDP") if len(counts) == 4 else len(counts) == 3
+    if file.decides_by_comment not in (None, decides):
+        raise file.expected("the counts of the model type that the comment above names")
+    return decides, counts
+
+
+def _read_transitions(file: PrismFile) -> explicit.Parsed:
+    decides, counts = _read_header(file)
+    table = file.records(2 + decides, _shape(decides, "PROBABILITY"), declared=counts[-1] if counts else None)
     state, successor, m = table.keys[0], table.keys[-1], len(table.lines)
     n = counts[0] if counts else int(max(state.max(initial=-1), successor.max(initial=-1))) + 1
     if not 0 < n <= 2 * m + _SPARE_STATES:
-        raise sheet.error(f"there cannot be {n:,} states with only {m:,} transitions. The file may be cut short.")
+        raise file.error(f"there cannot be {n:,} states with only {m:,} transitions. The file may be cut short.")
     table.check_states(n, 0, -1)
     table.refuse(np.array([len(text.split()) > 1 for text in table.texts])[table.rest], "one name of an action")
     choice = table.keys[1] if decides else np.zeros(m, dtype=np.int64)
@@ -73,20 +76,20 @@ def _read_transitions(sheet: Sheet) -> explicit.Parsed:
         skipped = choice[firsts] != np.arange(len(firsts)) - offsets[state[firsts]]
         table.refuse(firsts[skipped], "a state's choices to be numbered 0, 1, 2 and so on")
         if counts and counts[1] != len(firsts):
-            raise sheet.error(f"the header declares {counts[1]:,} choices, but the file has {len(firsts):,}.")
+            raise file.error(f"the header declares {counts[1]:,} choices, but the file has {len(firsts):,}.")
         codes, lines = _choice_names(table, order, indptr), table.lines[firsts]
     else:
         offsets, indptr = np.arange(n + 1), starts_of(np.bincount(state, minlength=n))
-        codes, lines = np.zeros(n, dtype=np.int64), np.full(n, sheet.line)
+        codes, lines = np.zeros(n, dtype=np.int64), np.full(n, file.line)
         lines[state[order[heads]]] = table.lines[order[heads]]
     given, indices = table.values[order], successor[order]
     rows = Rows(
         offsets, indptr, indices, given, np.zeros(len(lines)), given, None, explicit.increasing(indptr, indices)
     )
-    return explicit.Parsed(sheet, sheet.note, rows, lines, decides, False, table.texts, codes, {})
+    return explicit.Parsed(file, file.note, rows, lines, decides, paid=False, names=table.texts, codes=codes, sets={})
 
 
-def _choice_names(table: Columns, order: Ints, indptr: Ints) -> Ints:
+def _choice_names(table: Records, order: Ints, indptr: Ints) -> Ints:
     seen: dict[str, int] = {}
     codes = np.array([seen.setdefault(text, code) for code, text in enumerate(table.texts)])[table.rest[order]]
     names = codes[indptr[:-1]]
@@ -94,15 +97,15 @@ def _choice_names(table: Columns, order: Ints, indptr: Ints) -> Ints:
     return names
 
 
-def _reward_columns(path: Path, counted: bool, sizes: list[int], wholes: int, shape: str) -> Columns:
+def _reward_records(path: Path, counted: bool, sizes: list[int], wholes: int, shape: str) -> Records:
     """`sizes` are what the header must begin with."""
-    sheet, declared = Sheet(path), None
+    file, declared = PrismFile(path), None
     if counted:
         what = f"the counts '{' '.join(map(str, sizes))} REWARDS', as in the .tra file"
-        *given, declared = sheet.counts(sheet.header(what), (len(sizes) + 1,), what)
+        *given, declared = file.counts(file.header(what), (len(sizes) + 1,), what)
         if given != sizes:
-            raise sheet.expected(what)
-    table = sheet.columns(wholes, shape, declared=declared)
+            raise file.expected(what)
+    table = file.records(wholes, shape, declared=declared)
     table.refuse(table.rest != 0, shape)
     table.check_states(sizes[0], 0, -1)
     return table
@@ -111,7 +114,7 @@ def _reward_columns(path: Path, counted: bool, sizes: list[int], wholes: int, sh
 def _with_rewards(rows: Rows, decides: bool, structure: Structure) -> Rows:
     n, r = rows.n_states, rows.r
     if structure.by_state:
-        table = _reward_columns(structure.by_state, structure.counted, [n], 1, "'STATE REWARD'")
+        table = _reward_records(structure.by_state, structure.counted, [n], 1, "'STATE REWARD'")
         table.refuse_repeats(table.keys[0], "each state once")
         by_state = np.zeros(n, dtype=table.values.dtype)
         by_state[table.keys[0]] = table.values
@@ -121,7 +124,7 @@ def _with_rewards(rows: Rows, decides: bool, structure: Structure) -> Rows:
     if not structure.by_transition:
         return rows.with_rewards(r)
     sizes, shape = [n, rows.n_pairs] if decides else [n], _shape(decides, "REWARD")
-    table = _reward_columns(structure.by_transition, structure.counted, sizes, 2 + decides, shape)
+    table = _reward_records(structure.by_transition, structure.counted, sizes, 2 + decides, shape)
     with np.errstate(over="ignore"):
         rewards = np.repeat(r, lengths) + _by_entry(rows, table, decides)
     r = np.zeros(rows.n_pairs, dtype=rewards.dtype)
@@ -129,7 +132,7 @@ def _with_rewards(rows: Rows, decides: bool, structure: Structure) -> Rows:
     return rows.with_rewards(r) if (rewards == np.repeat(r, lengths)).all() else replace(rows, r=r * 0, rewards=rewards)
 
 
-def _by_entry(rows: Rows, table: Columns, decides: bool) -> Array:
+def _by_entry(rows: Rows, table: Records, decides: bool) -> Array:
     state, missing = table.keys[0], "a transition that the .tra file has"
     pair = rows.offsets[state] + table.keys[1] if decides else state
     table.refuse(pair >= rows.offsets[state + 1], missing)
@@ -142,18 +145,18 @@ def _by_entry(rows: Rows, table: Columns, decides: bool) -> Array:
     return np.append(table.values, 0)[row]
 
 
-def _read_labels(sheet: Sheet, n: int) -> dict[str, Ints]:
+def _read_labels(file: PrismFile, n: int) -> dict[str, Ints]:
     what = """the labels' names, as in 0="init" 1="deadlock\""""
-    header = sheet.header(what)
+    header = file.header(what)
     if header == "#DECLARATION":
         names: dict[str, str] = {}
-        while (line := sheet.next_line("#END").strip()) != "#END":
+        while (line := file.next_line("#END").strip()) != "#END":
             names |= {name: name for name in line.split()}
     else:
         names = dict(_DECLARED.findall(header)) if re.fullmatch(f"(?:{_DECLARED.pattern})++", header) else {}
         if not names or len(set(names.values())) != header.count('"') // 2:
-            raise sheet.expected(what + ", each once")
-    table = sheet.columns(1, "'STATE: LABEL LABEL ...'", valued=False)
+            raise file.expected(what + ", each once")
+    table = file.records(1, "'STATE: LABEL LABEL ...'", valued=False)
     table.check_states(n, 0)
     table.refuse_repeats(table.keys[0], "each state once")
 
@@ -168,12 +171,12 @@ def _read_labels(sheet: Sheet, n: int) -> dict[str, Ints]:
 
 def variables(path: PathLike) -> dict[str, Array]:
     """The value of each variable in every state, from the .sta file beside `path`. Comparisons on them are masks."""
-    sheet = Sheet(Path(path).with_suffix(".sta"))
-    header = sheet.header("'(NAME,NAME,...)'")
+    file = PrismFile(Path(path).with_suffix(".sta"))
+    header = file.header("'(NAME,NAME,...)'")
     if not re.fullmatch(r"\(.+\)", header):
-        raise sheet.expected("'(NAME,NAME,...)'")
+        raise file.expected("'(NAME,NAME,...)'")
     names, shape = header[1:-1].split(","), f"'STATE:{header}'"
-    table = sheet.columns(1, shape, valued=False)
+    table = file.records(1, shape, valued=False)
     table.refuse(table.keys[0] != np.arange(len(table.lines)), "the states in order, from 0")
     valid = re.compile(rf"\((?:(?:-?[0-9]{{1,18}}|true|false)(?:,(?!\))|(?=\)))){{{len(names)}}}\)").fullmatch
     table.refuse(np.array([not valid(text) for text in table.texts])[table.rest], shape)

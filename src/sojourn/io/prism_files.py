@@ -11,7 +11,7 @@ import numpy as np
 
 from sojourn.io import notes
 from sojourn.io.notes import Note
-from sojourn.io.scanned import Source, Words
+from sojourn.io.scanned import Lines, Words
 from sojourn.kernels import scanning
 from sojourn.kernels.arrays import Array, Ints, Mask
 
@@ -62,7 +62,7 @@ def _name(path: Path) -> str:
     return match[1].decode(errors="replace") if match else ""
 
 
-class Sheet(Source):
+class PrismFile(Lines):
     """One of the files."""
 
     decides_by_comment: bool | None = None
@@ -86,7 +86,7 @@ class Sheet(Source):
             raise self.expected(what)
         return [int(number) for number in numbers]
 
-    def columns(self, wholes: int, shape: str, valued: bool = True, declared: int | None = None) -> Columns:
+    def records(self, wholes: int, shape: str, valued: bool = True, declared: int | None = None) -> Records:
         """The rest of the file: lines of `shape`, which begin with some whole numbers."""
         table, numbers, names = np.empty((wholes + 3, self.n_lines), dtype=np.int64), Words(self), Words(self)
         scan = scanning.scan_columns.sized(len(self.data))
@@ -97,14 +97,14 @@ class Sheet(Source):
             problem = f"the header declares {declared:,} lines of {shape}, but {rows:,} follow"
             raise self.error(problem + (". The file may be cut short." if rows < declared else "."))
         *keys, values, rest, lines = table[:, :rows]
-        return Columns(self, keys, numbers.numbers(rows)[values], names.texts(), rest, lines)
+        return Records(self, keys, numbers.numbers(rows)[values], names.texts(), rest, lines)
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Records:
     """Row i stands on `lines[i]`: the `keys`, a value, and the text `texts[rest[i]]`."""
 
-    sheet: Sheet
+    file: PrismFile
     keys: list[Ints]
     values: Array
     texts: list[str]
@@ -114,7 +114,7 @@ class Columns:
     def refuse(self, rows: Mask | Ints, what: str) -> None:
         """Refuse the first of the chosen rows, if there is any."""
         if len(lines := self.lines[rows]):
-            raise self.sheet.expected(what, int(lines.min()))
+            raise self.file.expected(what, int(lines.min()))
 
     def refuse_repeats(self, keys: Ints, what: str) -> None:
         order = np.argsort(keys, kind="stable")

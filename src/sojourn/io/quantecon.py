@@ -21,6 +21,9 @@ def from_quantecon(source: Any, **options: Any) -> MarkovChain | MDP:
 
     `state_values` and `action_values` become the labels, and `beta` becomes `gamma`. `options` are those of the
     constructors, such as `terminal=`; `states=` and `gamma=` override the source's.
+
+    >>> from_quantecon(quantecon.MarkovChain([[0.5, 0.5], [1, 0]], ["dry", "wet"])).states  # doctest: +SKIP
+    ['dry', 'wet']
     """
     markov = import_optional("quantecon", "from_quantecon").markov
     if not isinstance(source, markov.MarkovChain | markov.DiscreteDP):
@@ -42,6 +45,9 @@ def to_quantecon(model: Model) -> Any:
 
     A `DiscreteDP` holds expected rewards and maximises them, so costs arrive negated, and so do their values. A
     terminal state is a free loop under action 0. Labels of mixed types become text.
+
+    >>> to_quantecon(sj.examples.study()).solve().v.round(2).tolist()[0]  # doctest: +SKIP
+    22.53
     """
     markov = import_optional("quantecon", "to_quantecon").markov
     from scipy import sparse

@@ -30,7 +30,7 @@ _UNSOLVED = {
 }  # fmt: skip
 
 
-class Source:
+class Lines:
     """UTF-8 text that ends with a newline, with a place in it. `line` is the number of the last line read."""
 
     def __init__(self, path: Path) -> None:
@@ -82,7 +82,7 @@ class Source:
 class Words:
     """The distinct words of one kind that a scan met, by code. Code 0 stands for none."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Lines) -> None:
         self._source = source
         starts, self._lines = source.table(2)
         starts[:2], self._lines[0] = (0, 1), 0
