@@ -1,6 +1,9 @@
 import enum
 import json
 import os
+import subprocess
+import sys
+from fractions import Fraction
 from importlib import resources
 
 import numpy as np
@@ -61,6 +64,41 @@ def test_arguments_override_the_file(tmp_path, suffix):
     assert (model.gamma, model.terminal, model.sense) == (0.9, [1, 2], "min")
 
 
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".drn", ".tra"])
+@pytest.mark.parametrize("actions", [None, ["a", "b", "c", "d"]])
+@pytest.mark.parametrize("sense", ["max", "min"])
+def test_an_action_that_no_state_has_is_kept(tmp_path, suffix, actions, sense):
+    no = -np.inf if sense == "max" else np.inf
+    P, r = [[[1, 0]] * 4, [[0.5, 0.5]] * 4], [[0, 0, 0, 0], [1, no, 2, no]]
+    model = sj.MDP(P, r, actions=actions, sense=sense, terminal=[0])
+    back = reloaded(model, tmp_path / f"model{suffix}")
+    assert back.actions == model.actions and contents(back) == contents(model)
+
+
+def test_a_pomdp_file_keeps_an_exact_discount_and_refuses_missing_actions(tmp_path):
+    model = sj.MDP([[[1.0], [1.0]]], [[1, 2]], discount_rate=0.03)
+    assert reloaded(model, tmp_path / "model.pomdp").given_gamma == Fraction(100, 103)
+    for lacking in (sj.MDP([[[1.0], [1.0]]], [[1, -np.inf]]), sj.MDP.from_transitions([], states=[0], terminal=[0])):
+        with pytest.raises(sj.ModelError, match="offers every action in every state"):
+            sj.save(lacking, tmp_path / "model.pomdp")
+
+
+def test_text_that_a_workbook_could_take_for_markup_comes_back(tmp_path):
+    labels = ["<r><t>a</t></r>", "<r>", "_x000D_", "http://a.b", "{=1}", "a&b"]
+    model = sj.MRP(np.eye(6), [0.1 + 0.2, 1e-300, -1e22, 2**53 - 1, 1 / 3, 0], states=labels)
+    assert contents(reloaded(model, tmp_path / "model.xlsx")) == contents(model)
+
+
+def test_small_files_load_without_heavy_packages(tmp_path):
+    paths = [tmp_path / f"model{suffix}" for suffix in (".csv", ".xlsx", ".yaml")]
+    for path in paths:
+        sj.save(full_model(), path)
+    (tmp_path / "matrix.csv").write_text("Title\n;a;b;reward\na;0,5;50%;1.200,5\nb;;1;(3)\n")
+    probe = "import sys, sojourn; list(map(sojourn.load, sys.argv[1:])); print({'polars', 'numba'} & set(sys.modules))"
+    command = [sys.executable, "-c", probe, *paths, tmp_path / "matrix.csv"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
 def test_a_plain_model_gets_just_the_usual_columns(tmp_path):
     gym = pytest.importorskip("gymnasium")
     lake = sj.MDP.from_gymnasium(gym.make("FrozenLake-v1"))
@@ -111,8 +149,6 @@ def test_labels_that_no_file_can_rebuild_are_refused_until_dropped(tmp_path, suf
 
 @pytest.mark.parametrize("part", PARTS)
 def test_dropping_a_part_lifts_its_refusal_and_keeps_the_values(part):
-    from fractions import Fraction
-
     model = full_model()
     if part == "fractions":
         model = model.replace(r=Fraction(10**20 + 1, 3**40))

@@ -9,8 +9,12 @@ MOVES = "state,next_state,probability,reward\n"
 CHOICES = "state,action,next_state,probability,reward\n"
 
 
-@pytest.fixture
-def load(tmp_path):
+@pytest.fixture(params=["in lists", "in Polars"])
+def load(tmp_path, monkeypatch, request):
+    """Short and long tables are held in different ways, which must read alike."""
+    if request.param == "in Polars":
+        monkeypatch.setattr("sojourn.io.sheets._FEW_CELLS", 0)
+
     def load(text, suffix=".csv", **options):
         (tmp_path / f"m{suffix}").write_bytes(text.encode())
         return sj.load(tmp_path / f"m{suffix}", **options)
@@ -19,7 +23,7 @@ def load(tmp_path):
 
 
 @pytest.mark.parametrize("typed", ["Class  1", "Class\xa01 ", "Class 1\u200b", "\ufeffClass 1", "Class\u202f1"])
-@pytest.mark.parametrize("copies", [1, 6000])
+@pytest.mark.parametrize("copies", [1, 5000])
 def test_stray_spaces_and_invisible_marks_make_no_new_state(load, typed, copies):
     text = CHOICES + "Class 1,wait,Class 1,1,1\n" * copies + "{},go,Class 1,1,5\n"
     assert contents(load(text.format(typed), normalize=True)) == contents(load(text.format("Class 1"), normalize=True))
@@ -104,6 +108,29 @@ def test_tables_that_other_programs_write(load, text, states):
 def test_rescaling_hides_no_misreading(load, text, message):
     with pytest.raises(sj.ModelError, match=message):
         load(text, normalize=True)
+
+
+TWO_AMOUNTS = ",well,ill,dead,Cost (£),Utility\nwell,.9,.08,.02,100,1\nill,0,.7,.3,2500,.6\n"
+
+
+@pytest.mark.parametrize("last_row", ["", "dead,0,0,1,0,0\n"])
+def test_a_matrix_beside_several_amounts(load, last_row):
+    text = TWO_AMOUNTS + last_row
+    for column, amounts in (("Cost (£)", [100, 2500, 0]), ("utility", [1, 0.6, 0])):
+        model = load(text, reward=column, terminal="dead")
+        assert model.states == ["well", "ill", "dead"] and model.r.tolist() == amounts
+    with pytest.raises(sj.ModelError, match=r"complete without 'Utility'.*reward="):
+        load(text, terminal="dead", normalize=True)
+
+
+def test_rescaling_does_not_hide_a_transposed_matrix(load):
+    with pytest.raises(sj.ModelError, match="transposed"):
+        load(",a,b\na,0.2,0.6\nb,0.8,0.4\n", normalize=True)
+
+
+def test_rewards_with_gaps_under_an_unknown_header_are_not_ignored(load):
+    with pytest.raises(sj.ModelError, match="'income' holds numbers"):
+        load("state,action,next,p,income\na,x,a,1,\na,y,a,1,5\n")
 
 
 def test_other_headers_for_rewards_and_settings(load):

@@ -284,6 +284,18 @@ def test_a_formula_gives_its_stored_result(tmp_path):
     assert sj.load(edited(path, stored, b"<f>1+1</f><v>2</v>")).r.tolist() == [2]
 
 
+@pytest.mark.parametrize("formula", [b"<f>1+1</f>", b'<f t="shared" si="0"/><v></v>', b"\n <f>1+1</f>\n <v/>\n"])
+def test_a_formula_never_computed_is_no_blank(tmp_path, formula):
+    path = workbook(tmp_path / "m.xlsx", [["state", "next", "p", "reward"], ["a", "a", 1, 77]])
+    with pytest.raises(sj.ModelError, match="row 2: reward is '="):
+        sj.load(edited(path, b"<v>77</v>", formula))
+
+
+def test_a_formula_that_gave_empty_text_is_a_blank(tmp_path):
+    path = workbook(tmp_path / "m.xlsx", [["state", "next", "p", "reward"], ["a", "a", 1, 77]])
+    assert sj.load(edited(path, b't="n"><v>77</v>', b't="str"><f>""</f><v></v>')).r.tolist() == [0]
+
+
 @pytest.mark.parametrize(
     ("columns", "rows", "message"), [(10**5, 1, "the limit is"), (10**4, 10**4, "nearly all empty")]
 )
@@ -297,7 +309,7 @@ def test_absurd_workbooks_are_refused(tmp_path):
     with pytest.raises(sj.ModelError, match="unpacks to"):
         sj.load(edited(workbook(tmp_path / "m.xlsx", rows), b"<sheetData>", b"<sheetData>" + b" " * 2**24))
     book = openpyxl.load_workbook(workbook(tmp_path / "m.xlsx", rows))
-    book.active["XFD2000"] = "stray"
+    book.active["XFD200000"] = "stray"
     book.save(tmp_path / "m.xlsx")
     with pytest.raises(sj.ModelError, match="spans more than"):
         sj.load(tmp_path / "m.xlsx")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +28,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise ModelError(f"Cannot write {path}: there is no folder {Path(path).parent}. Create it first.")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise ModelError(f"Cannot write {path}: it is {'read-only' if target.is_file() else 'not a file'}.")
-    draft = target.with_name(f".{secrets.token_hex(6)}.part{Path(path).suffix}")
+    draft = target.with_name(f".{os.urandom(6).hex()}.part{Path(path).suffix}")
     try:
         draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
     except OSError as error:

@@ -1,121 +1,45 @@
-"""A column of text as numbers or as moments in time. What could mean two things is refused."""
+"""A Polars column as numbers or as moments in time. What could mean two things is refused."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
 from sojourn.errors import ModelError
-from sojourn.io.spelling import spelled_number
+from sojourn.io.columns import Mark, Place
+from sojourn.io.long_columns import LongColumn, long_column
+from sojourn.io.numerals import read_numbers, readings
 from sojourn.kernels.arrays import Array
 
-Place = Callable[[int], str]
 
-_TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1.234 and 1,234
-
-
-def by_position(row: int) -> str:
+def _by_position(row: int) -> str:
     return f"Row {row}"
 
 
-def refusal(cells: pl.Series, row: int, place: Place, complaint: str) -> ModelError:
-    value = "empty" if cells[row] is None else f"{cells[row]!r:.60}"
-    return ModelError(f"{place(row)}: {cells.name} is {value}. {complaint}")
-
-
-def first(mask: pl.Series) -> int:
+def _first(mask: pl.Series) -> int:
     return int(mask.fill_null(False).arg_true()[0])
 
 
-def to_array(cells: pl.Series) -> Array:
-    """Numbers without nulls as an array. NumPy joins the pieces several times faster than Polars, in huge pages."""
-    return (
-        np.concatenate([piece.to_numpy() for piece in cells.get_chunks()]) if cells.n_chunks() > 1 else cells.to_numpy()
-    )
-
-
-def decimal_marks(cells: pl.Series) -> set[str]:
-    """The decimal marks that some of the texts can only be read with.
-
-    >>> decimal_marks(pl.Series(["0,5", "1.234", "7", "note"]))
-    {','}
-    """
-    shapes = cells.filter(cells.str.contains(r"^[^A-DF-Za-df-z]*[.,][^A-DF-Za-df-z]*$")).str.replace_all("[1-9]", "1")
-    texts = shapes.str.replace_all(r"\d{5,}", "11111").unique()
-    marks = set()
-    for text in texts:
-        readable = [mark for mark in ".," if spelled_number(text, mark) is not None]
-        if len(readable) == 1:
-            marks.add(readable[0])
-    return marks
+def _refusal(cells: pl.Series, wrong: pl.Series, place: Place, complaint: str) -> ModelError:
+    return LongColumn(cells).refusal(_first(wrong), place, complaint)
 
 
 def to_numbers(
-    cells: pl.Series, place: Place = by_position, *, blank: float | None = None, exact: bool = False,
-    mark: Callable[[], str | None] = lambda: ".",
-) -> Array:  # fmt: skip
-    """A column as float64. An empty cell is `blank`, or is refused; with `exact`, ratios stay `Fraction`s.
-
-    `place(row)` says where a row is, for messages. `mark()` is the decimal mark of the column's table, if known.
+    cells: pl.Series,
+    place: Place = _by_position,
+    *,
+    blank: float | None = None,
+    exact: bool = False,
+    mark: Mark = lambda: ".",
+) -> Array:
+    """See `numerals.read_numbers`.
 
     >>> to_numbers(pl.Series(["1.234,5", "25%", None, "1.500"]), blank=0, mark=lambda: ",").tolist()
     [1234.5, 0.25, 0.0, 1500.0]
     """
-    if blank is None and cells.has_nulls():
-        raise refusal(cells, first(cells.is_null()), place, "Expected a number.")
-    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-        return to_array(cells.cast(pl.Float64).fill_null(blank or 0))
-    if cells.dtype != pl.String and not isinstance(cells.dtype, pl.Categorical | pl.Enum):
-        raise ModelError(f"{place(0)}: {cells.name} holds values of type {cells.dtype}. Expected numbers.")
-    cells = cells.cast(pl.String)
-    numbers = cells.cast(pl.Float64, strict=False)
-    odd = cells.is_not_null() & ~numbers.is_finite().fill_null(False)
-    if blank == 0 and odd.any():
-        cells = cells.replace(["-", "\u2013", "\u2014"], None)  # how printed tables and accountants show a zero
-    if odd.any() or mark() != ".":
-        numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        odd = cells.is_not_null() & (~numbers.is_finite().fill_null(False) | cells.str.contains(_TWO_WAYS))
-    values = to_array(numbers.fill_null(blank or 0))
-    if not odd.any():
-        return values
-    texts = cells.filter(odd)
-    distinct = texts.unique(maintain_order=True)
-    read = _spelled(distinct.to_list(), cells, place, mark)
-    kind = object if exact and any(isinstance(number, Fraction) for number in read) else np.float64
-    values = values.astype(kind)
-    values[odd.to_numpy()] = np.array(read, dtype=kind)[texts.cast(pl.Enum(distinct)).to_physical().to_numpy()]
-    return values
-
-
-def _spelled(
-    texts: list[str], cells: pl.Series, place: Place, mark: Callable[[], str | None]
-) -> list[float | Fraction]:
-    marks: set[str] | None = None
-    numbers = []
-    for text in texts:
-        readings = {each: number for each in ".," if (number := spelled_number(text, each)) is not None}
-        if not readings:
-            raise refusal(cells, first(cells == text), place, "Expected a number, such as 0.25, 25% or 1/4.")
-        if len(set(readings.values())) > 1:
-            marks = _column_marks(cells, mark()) if marks is None else marks
-            if len(marks) != 1:
-                complaint = (
-                    f"That may be {readings['.']:.15g} or {readings[',']:.15g}. Write the column without thousands "
-                    "separators, and some number in it with other than three decimals."
-                )
-                raise refusal(cells, first(cells == text), place, complaint)
-            readings = {each: readings[each] for each in marks}
-        numbers.append(next(iter(readings.values())))
-    return numbers
-
-
-def _column_marks(cells: pl.Series, mark: str | None) -> set[str]:
-    """What the column's own numbers show, or else its table's. A table that has both marks leaves both open."""
-    return set(mark) if mark == ".," else decimal_marks(cells) or set(mark or "")
+    return read_numbers(long_column(cells), place, mark, blank, exact)
 
 
 # Formats that share a line look alike, so a column that fits several of them must give the same moments in each.
@@ -145,10 +69,10 @@ _ISO = (
 _EXPECTED_TIME = "Expected a number, or a date such as 2024-01-31 or 2024-01-31 14:30."
 
 
-def to_times(cells: pl.Series, place: Place = by_position, mark: Callable[[], str | None] = lambda: ".") -> pl.Series:
+def to_times(cells: pl.Series, place: Place = _by_position, mark: Mark = lambda: ".") -> pl.Series:
     """A column as numbers if it holds numbers, and otherwise as `Datetime("us")`, in UTC where zones are given.
 
-    A month or quarter is its first day. Empty cells stay null. `place` and `mark` are as for `to_numbers`.
+    A month or quarter is its first day. Empty cells stay null.
 
     >>> to_times(pl.Series(["31/01/2024", "01/02/2024 2:30 pm"])).cast(pl.String).to_list()
     ['2024-01-31 00:00:00.000000', '2024-02-01 14:30:00.000000']
@@ -162,8 +86,8 @@ def to_times(cells: pl.Series, place: Place = by_position, mark: Callable[[], st
     cells = cells.cast(pl.String)
     if cells.null_count() == len(cells):
         return cells.cast(pl.Int64)
-    sample = cells[first(cells.is_not_null())]
-    if any(spelled_number(sample, each) is not None for each in ".,") and not _months(cells):
+    sample = cells[_first(cells.is_not_null())]
+    if readings(sample) and not _months(cells):
         whole = cells.cast(pl.Int64, strict=False)
         if whole.null_count() == cells.null_count():
             return whole
@@ -174,7 +98,7 @@ def to_times(cells: pl.Series, place: Place = by_position, mark: Callable[[], st
             if moments.null_count() == cells.null_count():
                 return _in_utc(moments)
     distinct = cells.drop_nulls().unique(maintain_order=True)
-    moments = _spelled_times(distinct, lambda at: place(first(cells == distinct[at])))
+    moments = _spelled_times(distinct, lambda at: place(_first(cells == distinct[at])))
     return cells.replace_strict(distinct, moments, default=None)
 
 
@@ -199,7 +123,7 @@ def _spelled_times(texts: pl.Series, place: Place) -> pl.Series:
         days = pl.Series(["1970-01-01"] * len(texts))
     zoned = texts.str.contains(r":\d\d.*(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)$")
     if zoned.any() and not zoned.all():
-        raise refusal(texts, first(~zoned), place, "Other rows give a time zone. Give one in every row, or in none.")
+        raise _refusal(texts, ~zoned, place, "Other rows give a time zone. Give one in every row, or in none.")
 
     def part(name: str) -> pl.Series:
         return clock[name].str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
@@ -207,13 +131,12 @@ def _spelled_times(texts: pl.Series, place: Place) -> pl.Series:
     half = clock["half"].str.to_lowercase()
     wrong = (part("h") > 24) | (part("m") > 59) | (part("s") >= 61) | (half.is_not_null() & (part("h") > 12))
     if wrong.any():
-        raise refusal(texts, first(wrong), place, _EXPECTED_TIME)
+        raise _refusal(texts, wrong, place, _EXPECTED_TIME)
     hours = (part("h") % 12 + 12 * (half == "pm").cast(pl.Float64)).fill_null(part("h"))
     zone = (part("zh") * 60 + part("zm")) * (1 - 2 * (clock["sign"] == "-").fill_null(False).cast(pl.Float64))
     seconds = (hours * 60 + part("m") - zone) * 60 + part("s")
-    return _dates(days, texts, place).cast(pl.Datetime("us")) + (seconds * 1e6).round().cast(pl.Int64).cast(
-        pl.Duration("us")
-    )
+    since_midnight = (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+    return _dates(days, texts, place).cast(pl.Datetime("us")) + since_midnight
 
 
 def _dates(days: pl.Series, texts: pl.Series, place: Place) -> pl.Series:
@@ -243,7 +166,7 @@ def _dates(days: pl.Series, texts: pl.Series, place: Place) -> pl.Series:
             read = _agreed(days.set(~fits, None), forms[:1] if dotted else forms, texts, place)
             dates = dates.fill_null(read)
     if dates.has_nulls():
-        raise refusal(texts, first(dates.is_null()), place, _EXPECTED_TIME)
+        raise _refusal(texts, dates.is_null(), place, _EXPECTED_TIME)
     return dates
 
 
@@ -252,7 +175,7 @@ def _agreed(days: pl.Series, forms: list[str], texts: pl.Series, place: Place) -
     best = readings[0]
     for other in readings[1:]:
         if other.null_count() == days.null_count() and (other != best).any():
-            at = first(other != best)
+            at = _first(other != best)
             complaint = f"That may be {best[at]} or {other[at]}, and no other row tells. Write dates as YYYY-MM-DD."
-            raise refusal(texts, at, place, complaint)
+            raise _refusal(texts, other != best, place, complaint)
     return best

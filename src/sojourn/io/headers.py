@@ -24,10 +24,10 @@ def header_position(rows: Sequence[Row], recognise: Recogniser | None = None) ->
     """
     filled = {at: {column for column, cell in enumerate(row) if cell.strip()} for at, row in enumerate(rows)}
     filled = {at: columns for at, columns in filled.items() if columns}
-    for at in filled if recognise else ():
-        if recognise and recognise(rows[at]):
-            return at
+    if recognise is not None and (known := next((at for at in filled if recognise(rows[at])), None)) is not None:
+        return known
     filled = {at: columns for at, columns in filled.items() if not is_comment(rows[at])} or filled
+    filled = _below_titles(filled)
     uses = Counter(column for columns in filled.values() for column in columns)
     used = sorted(column for column, count in uses.items() if 2 * count >= len(filled))
     least = min(2, max(len(used), Counter(map(len, filled.values())).most_common(1)[0][0])) if filled else 0
@@ -38,6 +38,14 @@ def header_position(rows: Sequence[Row], recognise: Recogniser | None = None) ->
         if heads_matrix(rows[at], [rows[below][min(filled[below])] for below in filled if below > at]):
             return at
     return next(iter(filled), None)
+
+
+def _below_titles(filled: dict[int, set[int]]) -> dict[int, set[int]]:
+    """Lone cells at the top are titles if an empty row parts them from a wider one, however sparse the table is."""
+    wide = next((at for at, columns in filled.items() if len(columns) > 1), None)
+    if wide is None or wide - 1 in filled or sum(at < wide for at in filled) > len(filled) / 2:
+        return filled
+    return {at: columns for at, columns in filled.items() if at >= wide}
 
 
 def heads_matrix(row: Row, first_cells: Row) -> bool:

@@ -63,6 +63,6 @@ def write_result(path: PathLike, columns: Any, record: Any) -> None:
     if Path(path).suffix.lower() == ".json":
         write_text(path, json_text(record) + "\n")
     else:
-        from sojourn.io.tables import write_table
+        from sojourn.io.frame_writing import write_table
 
         write_table(polars_frame(columns) if isinstance(columns, Mapping) else columns, path)

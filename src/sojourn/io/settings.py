@@ -47,9 +47,15 @@ def named_states(chosen: Any, states: Labels, sets: Mapping[str, Any] | None = N
 
 
 def build(
-    draft: Draft, paid: bool, own: Mapping[str, Any], *, gamma: Any = None, terminal: Any = None,
-    sense: str | None = None, normalize: bool = False,
-) -> Model:  # fmt: skip
+    draft: Draft,
+    paid: bool,
+    own: Mapping[str, Any],
+    *,
+    gamma: Any = None,
+    terminal: Any = None,
+    sense: str | None = None,
+    normalize: bool = False,
+) -> Model:
     """`own` has the file's options for `from_draft`. Without actions, a model that is not `paid` is a chain.
 
     The `terminal` states join the file's own, which have no transitions to go back to.
@@ -74,6 +80,11 @@ def build(
 def refuse_reward_choice(reward: str | None, form: str) -> None:
     if reward not in (None, "reward", "rewards"):
         raise ModelError(f"reward is {reward!r}, but {form} holds only one set of rewards. Leave reward= out.")
+
+
+def refuse_sheet(sheet: str | None, name: str) -> None:
+    if sheet is not None:
+        raise ModelError(f"{name} is no workbook, so it has no sheets. Leave sheet= out.")
 
 
 def holds_counts(model: Model) -> bool:

@@ -5,15 +5,18 @@ from __future__ import annotations
 import io
 import itertools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import polars as pl
-
+from sojourn.io.columns import Column, ShortColumn
 from sojourn.io.headers import Recogniser, Row, column_names
+from sojourn.io.spelling import tidy
 from sojourn.io.text import PathLike, existing, file_name, read_bytes
+
+_FEW_CELLS = 10_000  # more are handled faster by Polars
+_BATCH_CELLS = 500_000  # Python's strings are too large to keep them all
 
 
 @dataclass(frozen=True)
@@ -47,32 +50,49 @@ class Source:
 
 @dataclass(frozen=True)
 class Hints:
-    """What the caller of `open_table` knows of the table."""
+    """What the caller of `open_table` knows of the table.
+
+    `header(cells)` says whether a row is the header. The others let a long CSV file skip the text: a column for
+    whose name `numeric` holds may come as floats, and one for which `labels` holds as integers, provided that each
+    prints just as it was typed. With `matrix`, so may the numbers of a square matrix.
+    """
 
     header: Recogniser | None
-    numeric: Callable[[str], bool]
-    labels: Callable[[str], bool]
+    numeric: Callable[[str], bool] | None
+    labels: Callable[[str], bool] | None
     matrix: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """`frame` has the rows below the header, empty ones included. `place` says where one of them is in the file."""
+    """`columns` have the rows below the header, empty ones included. `place` says where one of them is in the file."""
 
     header: Sequence[str]
-    frame: pl.DataFrame
+    columns: Sequence[Column]
     place: Callable[[int], str]
     mark: str | None = None  # the decimal mark to assume where the numbers themselves do not tell
     typed: bool = True  # whether numbers appear as somebody typed them
-    clean: bool = False  # whether text is known to need no tidying
 
 
-def frame_of(header: Row, rows: Iterable[Row]) -> pl.DataFrame:
-    """Rows of text, cut or padded to the header's width."""
+def columns_of(header: Row, rows: Iterable[Row]) -> list[Column]:
+    """Rows of text, cut or padded to the header's width, as tidy columns."""
     names, waiting = column_names(header), iter(rows)
-    schema = dict.fromkeys(names, pl.String)
-    frames = [pl.DataFrame(schema=schema)]
-    while batch := list(itertools.islice(waiting, 50_000)):  # Python's strings are too large to keep them all
-        columns = {name: [row[at] or None if at < len(row) else None for row in batch] for at, name in enumerate(names)}
-        frames.append(pl.DataFrame(columns, schema=schema))
-    return pl.concat(frames)
+    few = _FEW_CELLS // len(names) + 1
+    batch = list(itertools.islice(waiting, few + 1))
+    if len(batch) <= few:
+        return [ShortColumn(name, [tidy(cell) or None for cell in cells]) for name, cells in _by_name(names, batch)]
+    import polars as pl
+
+    from sojourn.io.long_columns import long_column
+
+    pieces: dict[str, list[pl.Series]] = {name: [] for name in names}
+    while batch := batch + list(itertools.islice(waiting, _BATCH_CELLS // len(names))):
+        for name, cells in _by_name(names, batch):
+            pieces[name].append(pl.Series(name, cells, dtype=pl.String))
+        batch = []
+    return [long_column(pl.concat(each), tidy=True) for each in pieces.values()]
+
+
+def _by_name(names: list[str], rows: list[Row]) -> Iterator[tuple[str, Row]]:
+    columns = itertools.chain(itertools.zip_longest(*rows, fillvalue=""), itertools.repeat([""] * len(rows)))
+    return zip(names, columns, strict=False)

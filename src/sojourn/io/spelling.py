@@ -21,6 +21,8 @@ END = "(end)"  # the state that from_gymnasium adds to numbered ones
 
 SPACES = "[ \xa0\u2007\u2009\u202f]+"
 INVISIBLE = "[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # come along when text is pasted
+TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1.234 and 1,234
+FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts like this, unless an apostrophe comes first
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _TUPLE = re.compile(r"\(.{0,500},.{0,500}\)")

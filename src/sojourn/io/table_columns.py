@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from sojourn.errors import ModelError
-from sojourn.io.cells import Place, first, refusal, to_array
+from sojourn.io.columns import EMPTY, Column, Place
 from sojourn.io.spelling import header_key, implied_labels
 from sojourn.io.tables import Table
 from sojourn.kernels.arrays import Ints
-from sojourn.kernels.threads import in_parallel
 from sojourn.models.labels import Labels, listing
 from sojourn.models.transitions import Transitions, column_named
 
@@ -27,6 +25,7 @@ _OTHER_ROLES = {
     "gamma": "gamma", "sense": "sense", "rewardsd": "reward_sd", "stateisterminal": "state_is_terminal",
     "startweight": "start_weight", "statejson": "state_json", "actionjson": "action_json",
 }  # fmt: skip
+SETTINGS = ("gamma", "sense", "reward_sd")  # roles of columns that hold one value
 _QUALIFIED = "(immediate|expected|mean|step|transition)?"
 _LOOSE_REWARD = re.compile(f"{_QUALIFIED}(reward|cost|payoff)s?")  # if no column is plainly the reward
 
@@ -40,6 +39,7 @@ class Found:
     row_of: Callable[[int], int]
     lists_states: bool = False  # whether it names each state on purpose, and not just in passing
     lists_actions: bool = False
+    as_matrix: bool = False
 
 
 def role_of(header: str) -> str | None:
@@ -55,20 +55,27 @@ def is_row_counter(table: Table, name: str) -> bool:
     """Whether a column just numbers the rows, as pandas and R do, under no header or one that they make up."""
     if not re.fullmatch(r"|unnamed: 0|index|__index_level_0__|\.\.\.1|#|row|id", table.headers[name].casefold()):
         return False
-    numbers = table.frame[name].cast(pl.String).cast(pl.Int64, strict=False)
-    return not numbers.has_nulls() and numbers[0] in (0, 1) and bool((numbers.diff() == 1).all())
+    column = table.columns[name]
+    if column.count_blanks() or column[0] not in (0, 1, "0", "1"):
+        return False
+    try:
+        return bool((np.diff(table.numbers(name)) == 1).all())
+    except ModelError:
+        return False
 
 
 def single_settings(table: Table, columns: dict[str, str]) -> dict[str, Any]:
     """The settings whose column has one value, in any row. `columns` has the name for each role."""
     settings: dict[str, Any] = {}
-    for role in {"gamma", "sense", "reward_sd"} & columns.keys():
-        cells = table.frame[columns[role]]
-        if cells.null_count() < len(cells):
-            row = first(cells.is_not_null())
-            if (other := cells != cells[row]).any():
-                raise refusal(cells, first(other), table.place, f"Expected {cells[row]}: a model has one {role}.")
-            settings[role] = str(cells[row]).casefold() if role == "sense" else table.number(cells.name, row)
+    for role in [role for role in SETTINGS if role in columns]:
+        column = table.columns[columns[role]]
+        if column.count_blanks() < len(column):
+            rows = np.flatnonzero(~column.blanks())
+            texts, codes = column.take(rows).distinct()
+            if len(texts) > 1:
+                complaint = f"Expected {texts[0]}: a model has one {role}."
+                raise column.refusal(rows[np.argmax(codes > 0)], table.place, complaint)
+            settings[role] = texts[0].casefold() if role == "sense" else table.number(column.name, int(rows[0]))
     return settings
 
 
@@ -90,101 +97,37 @@ def reward_column(table: Table, names: list[str], chosen: str | None) -> tuple[s
     return matches[0], {"sense": "min"} if re.fullmatch(f"{_QUALIFIED}costs?", header_key(matches[0])) else {}
 
 
-def encode(columns: list[pl.Series], place: Place, noun: str) -> tuple[Labels, list[Ints]]:
-    """The labels in some columns, and each column as positions among them."""
-    for cells in columns:
-        if cells.has_nulls() or (cells.dtype.is_float() and cells.is_nan().any()):
-            blank = cells.fill_nan(None).is_null() if cells.dtype.is_float() else cells.is_null()
-            raise refusal(cells, first(blank), place, f"Expected the {noun}. Fill it in, or remove the row.")
-    columns = _whole(columns)
-    if len(columns[0]) and (numbered := _numbered(columns, noun)):
-        return numbered
-    distinct, codes = pl.Series("label", [], dtype=pl.String), []
-    for cells in columns:
-        distinct, own = _coded(_as_text(cells).alias("label"), distinct)
-        codes.append(own)
-    labels, positions = implied_labels(distinct.to_list(), noun)
+def encode(columns: list[Column], noun: str) -> tuple[Labels, list[Ints]]:
+    """The labels in some columns, and each column as positions among them, with `EMPTY` for an empty cell."""
+    columns = [column.without(["NaN"]) if column.kind == "real" else column for column in columns]
+    opening, *others = (column.filled() for column in columns)
+    labels, codes = opening.numbered(*others, noun=noun) or _named(*opening.coded(*others), noun)
+    return labels, [column.spread(each) for column, each in zip(columns, codes, strict=True)]
+
+
+def require_labels(column: Column, codes: Ints, place: Place, noun: str) -> None:
+    if codes.min(initial=0) == EMPTY:
+        complaint = f"Expected the {noun}. Fill it in, or remove a row that holds only units, totals or a note."
+        raise column.refusal(np.argmax(codes == EMPTY), place, complaint)
+
+
+def _named(texts: list[str], codes: list[Ints], noun: str) -> tuple[Labels, list[Ints]]:
+    if len(codes) == 2 and (_mixes_spellings(texts, *codes) or _mixes_spellings(texts, *codes[::-1])):
+        known: dict[str, int] = {}
+        merged = np.array([known.setdefault(text.removesuffix(".0"), len(known)) for text in texts], dtype=np.int32)
+        texts, codes = list(known), [merged[each] for each in codes]
+    labels, positions = implied_labels(texts, noun)
     moved = (positions[1:] < positions[:-1]).any()
     return labels, [positions[each] for each in codes] if moved else codes
 
 
-def _whole(columns: list[pl.Series]) -> list[pl.Series]:
+def _mixes_spellings(texts: list[str], pointed: Ints, plain: Ints) -> bool:
     """pandas writes whole numbers as 1.0 once a column has held a gap. Beside a column with 1, they mean the same."""
 
-    def like(cells: pl.Series, pattern: str) -> bool:
-        if cells.dtype != pl.String:
-            return cells.dtype.is_integer() and pattern == plain
-        return bool(cells.head(1).str.contains(pattern).all() and cells.str.contains(pattern).all())
+    def all_like(codes: Ints, ending: str) -> bool:
+        fits = re.compile(r"(0|-?[1-9]\d*)" + ending).fullmatch
+        if not (len(codes) and fits(texts[codes[0]])):
+            return False
+        return all(fits(texts[code]) for code in np.flatnonzero(np.bincount(codes)).tolist())
 
-    plain, pointed = r"^(0|-?[1-9]\d*)$", r"^(0|-?[1-9]\d*)\.0$"
-    for at in range(2) if len(columns) == 2 else ():
-        if like(columns[at], pointed) and like(columns[1 - at], plain):
-            return [cells.str.strip_suffix(".0") if cells is columns[at] else cells for cells in columns]
-    return columns
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).str.strip_suffix(".0") if cells.dtype.is_float() else cells.cast(pl.String)
-
-
-def _coded(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
-    """`known` and the new labels as they first appear, and the position of each cell among those."""
-    if len(cells) > 1000 and known.is_empty() and (coded := _few(cells)):
-        return coded
-    if len(cells) > 1000 and len(cells.head(1000).rle()) < 500:  # a run of equal cells is looked up once
-        runs = cells.rle().struct.unnest()
-        known, codes = _looked_up(runs["value"].alias("label"), known)
-        return known, np.repeat(codes, to_array(runs["len"]))
-    return _looked_up(cells, known)
-
-
-def _few(cells: pl.Series) -> tuple[pl.Series, Ints] | None:
-    """The short way for labels that all appear in the first rows, as actions mostly do."""
-    known = cells.head(1000).unique(maintain_order=True)
-    if not cells.tail(1000).is_in(known.to_list()).all():
-        return None
-    code = pl.col("label").cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
-    codes = cells.to_frame().lazy().select(code).collect(engine="streaming").to_series()
-    return None if codes.has_nulls() else (known, to_array(codes))
-
-
-def _looked_up(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
-    if known.is_empty():
-        known = cells.to_frame().lazy().unique(maintain_order=True).collect(engine="streaming").to_series()
-        if len(known) == len(cells):
-            return known, np.arange(len(known), dtype=np.int32)
-    index = known.to_frame().with_columns(code=pl.int_range(len(known), dtype=pl.Int32))
-    joined = cells.to_frame().lazy().join(index.lazy(), on="label", how="left", maintain_order="left")
-    found = joined.select("code").collect(engine="streaming").to_series()
-    if not found.has_nulls():
-        return known, to_array(found)
-    fresh, later = _looked_up(cells.filter(found.is_null()), known.clear())  # such as terminal states
-    codes = to_array(found.fill_null(0)).copy()
-    codes[found.is_null().to_numpy()] = len(known) + later
-    return pl.concat([known, fresh]), codes
-
-
-def _numbered(columns: list[pl.Series], noun: str) -> tuple[Labels, list[Ints]] | None:
-    """The short way for labels that are small whole numbers, written plainly: no hashing."""
-    if not all(cells.dtype.is_integer() or (cells.dtype == pl.String and cells[0].isdecimal()) for cells in columns):
-        return None
-    numbers = [cells.cast(pl.Int32, strict=False) for cells in columns]
-    if any(each.has_nulls() for each in numbers):
-        return None
-    codes = in_parallel(to_array, numbers)
-    size = max(int(each.view(np.uint32).max()) for each in codes) + 1
-    if size > 4 * len(codes[0]) + 1000:
-        return None
-    for cells, each in zip(columns, codes, strict=True):
-        if cells.dtype == pl.String:  # 007 and +7 are longer than 7
-            digits = len(each) + sum(np.count_nonzero(each >= 10**power) for power in range(1, len(str(size))))
-            if cells.str.len_bytes().cast(pl.Int64).sum() != digits:
-                return None
-    used = np.zeros(size, dtype=bool)
-    for each in codes:
-        for part in (each[:1000], each):
-            used[part] = True
-            if used.all():
-                return Labels(size, noun), codes
-    positions = np.cumsum(used, dtype=np.int32) - 1
-    return Labels(np.flatnonzero(used), noun), [positions[each] for each in codes]
+    return all_like(pointed, r"\.0") and all_like(plain, "")

@@ -23,24 +23,30 @@ _FORM = "A table"
 
 
 def transition_frame(model: Model) -> pl.DataFrame:
-    """A row per outcome. A terminal state has one, a free loop."""
-    rows, layout = model.draft.rows, model.layout
+    """A row per outcome. A terminal state has one, a free loop.
+
+    An action that no state has is kept by a last row, in which an infinite reward marks it as unavailable.
+    """
+    rows, actions, codes = model.draft.rows, model.layout.actions, model.layout.action_codes()
     pairs, heads = rows.entry_pairs(), rows.indptr[rows.offsets[:-1]]
-    size = rows.n_entries
-    states, extra = _label_cells(model.states, heads, size)
-    columns = {"state": states.gather(rows.pair_states()[pairs])}
-    if layout.actions is not None:
-        codes = layout.action_codes()[pairs]
-        used, firsts = np.unique(codes[rows.indptr[:-1]], return_index=True)
-        first_rows, used = rows.indptr[firsts[used >= 0]], used[used >= 0]
-        actions, more = _label_cells(Labels(layout.actions.take(used), "action"), first_rows, size)
-        places = pl.Series(np.searchsorted(used, codes))
-        columns["action"] = actions.gather(places.set(pl.Series(codes < 0), None))
+    state, successor, p, rewards = rows.pair_states()[pairs], rows.indices, _probabilities(model), rows.entry_rewards()
+    action, firsts = codes[pairs], np.full(len(actions or ()) + 1, -1)
+    firsts[codes[::-1]] = rows.indptr[-2::-1]  # the spare last place takes the terminal states' -1
+    if len(unused := np.flatnonzero(firsts[:-1] < 0)):
+        firsts[unused] = len(state) + np.arange(len(unused))
+        host, ones = np.full(len(unused), state[action.argmax()]), np.ones(len(unused))
+        state, successor, action = np.append(state, host), np.append(successor, host), np.append(action, unused)
+        p, rewards = np.append(p, ones), np.append(rewards, ones * (-np.inf if model.sense == "max" else np.inf))
+    states, extra = _label_cells(model.states, heads, len(state))
+    columns = {"state": states.gather(state)}
+    if actions is not None:
+        cells, more = _label_cells(actions, firsts[:-1], len(state))
+        columns["action"] = cells.gather(pl.Series(action).set(pl.Series(action < 0), None))
         extra |= more
-    columns |= {"next_state": states.gather(rows.indices), "probability": _number_cells(_probabilities(model))}
+    columns |= {"next_state": states.gather(successor), "probability": _number_cells(p)}
     if not isinstance(model, MarkovChain):
-        columns["reward"] = _number_cells(rows.entry_rewards())
-    return pl.DataFrame(columns | _setting_cells(model, heads, size) | extra)
+        columns["reward"] = _number_cells(rewards)
+    return pl.DataFrame(columns | _setting_cells(model, heads, len(state)) | extra)
 
 
 def _sparse_cells(values: pl.Series, rows: Any, size: int) -> pl.Series:
@@ -73,12 +79,9 @@ def _label_cells(labels: Labels, firsts: Ints, size: int) -> tuple[pl.Series, di
     texts = [tidy(label_text(label)) for label in labels]
     if len(set(texts)) < len(texts) or not all(text and text.replace("\n", "").isprintable() for text in texts):
         texts = [f"{at}: {label!a:.200}" for at, label in enumerate(labels)]
-    implied = implied_labels([texts[at] for at in np.argsort(firsts)], labels.noun)[0]
-    cells = (
-        pl.Series(list(labels))
-        if all(type(label) is int and abs(label) < 10**15 for label in labels) and len(labels)
-        else pl.Series(texts, dtype=pl.String)
-    )
+    implied = implied_labels([texts[at] for at in np.argsort(firsts).tolist()], labels.noun)[0]
+    whole = len(labels) and all(type(label) is int and abs(label) < 10**15 for label in labels)
+    cells = pl.Series(list(labels)) if whole else pl.Series(texts, dtype=pl.String)
     if same_labels(implied, labels) and not twins(labels):
         return cells, {}
     stored = pl.Series([json.dumps(pair) for pair in enumerate(stored_labels(labels, _FORM))])

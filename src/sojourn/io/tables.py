@@ -1,159 +1,163 @@
-"""The one reader and writer of tables: CSV, TSV, XLSX and Parquet, as people save them."""
+"""The one reader of tables: CSV, TSV, XLSX and Parquet, as people save them."""
 
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from sojourn.errors import ModelError
-from sojourn.io.atomic import atomic_path
-from sojourn.io.cells import decimal_marks, to_numbers, to_times
-from sojourn.io.delimited import read_delimited, write_delimited
-from sojourn.io.headers import HEAD_ROWS, Recogniser, column_names
+from sojourn.io.columns import Column
+from sojourn.io.delimited import read_delimited
+from sojourn.io.headers import HEAD_ROWS, Recogniser
+from sojourn.io.numerals import decimal_marks, read_numbers, readings
+from sojourn.io.settings import refuse_sheet
 from sojourn.io.sheets import Hints, Sheet, Source
-from sojourn.io.spelling import INVISIBLE, SPACES, spelled_number, tidy, typed_values
+from sojourn.io.spelling import tidy, typed_values
 from sojourn.io.text import PathLike
-from sojourn.kernels.arrays import Array
+from sojourn.kernels.arrays import Array, Ints, Mask
 
-MOST_PARQUET_ROWS = 2**32 - 2
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Table:
     """A file's rows below its header, with the way back to each row's line.
 
-    In `frame`, cells of CSV and XLSX files are text as typed, less the spaces around it; empty cells are null.
-    Parquet keeps its types. Empty rows, comments and empty columns without a name are left out. `headers` has the
-    header cell of each column, which is also its name unless it is empty or repeated.
+    In `columns`, cells of CSV and XLSX files are text as typed, less the spaces around it. Parquet keeps its types.
+    Empty rows, comments and empty columns without a name are left out. `headers` has the header cell of each
+    column, which is also its name unless it is empty or repeated.
     """
 
     def __init__(self, name: str, sheet: Sheet) -> None:
-        frame = sheet.frame if sheet.clean else _tidied(sheet.frame)
-        frame.columns = column_names(sheet.header)
-        cells = dict(zip(frame.columns, map(tidy, sheet.header), strict=True))
         self.name = name
-        self.headers = {key: cell for key, cell in cells.items() if cell or frame[key].null_count() < frame.height}
-        self.frame = pl.DataFrame([frame[key] for key in self.headers])
-        self._rows: pl.Series | None = None
-        if self.headers and all(self.frame.null_count().row(0)[1:]) and not (filled := _filled_rows(self.frame)).all():
-            self.frame, self._rows = self.frame.filter(filled), filled.arg_true()
+        headed = zip(sheet.columns, map(tidy, sheet.header), strict=True)
+        used = [(column, cell) for column, cell in headed if cell or column.count_blanks() < len(column)]
+        self.headers = {column.name: cell for column, cell in used}
+        self.columns = {column.name: column for column, _ in used}
+        self._rows: Ints | None = None  # the sheet's row for each, if some are left out
         self._place, self._usual_mark, self._typed = sheet.place, sheet.mark, sheet.typed
+        if used and (filled := _filled_rows(*self.columns.values())) is not None and not filled.all():
+            self._rows = np.flatnonzero(filled)
+            self._keep(self._rows)
+
+    @property
+    def height(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The columns as a Polars frame, with nulls for empty cells."""
+        import polars as pl
+
+        return pl.DataFrame([column.series() for column in self.columns.values()])
+
+    def _keep(self, rows: Ints | slice) -> None:
+        self.columns = {name: column.take(rows) for name, column in self.columns.items()}
 
     def place(self, row: int) -> str:
-        """Where a row of `frame` is, such as "log.csv, line 12"."""
-        if not 0 <= row < self.frame.height:
+        """Where a row is, such as "log.csv, line 12"."""
+        if not 0 <= row < self.height:
             return self.name
-        return f"{self.name}, {self._place(int(row) if self._rows is None else self._rows[int(row)])}"
+        return f"{self.name}, {self._place(int(row if self._rows is None else self._rows[row]))}"
 
     def drop_footnotes(self) -> None:
         """Leave out the last rows if each has one cell of text, and an empty row parts them from the table."""
-        if self._rows is None or self.frame.width < 2:
+        if self._rows is None or len(self.columns) < 2:
             return
-        gaps = np.flatnonzero(np.diff(self._rows.tail(HEAD_ROWS).to_numpy()) > 1)
-        tail = self.frame.tail(HEAD_ROWS)
-        lone = (tail.select(pl.sum_horizontal(pl.all().is_not_null())).to_series() == 1).to_numpy()
-        texts = tail.to_series().cast(pl.String).str.contains(r"[ :]").fill_null(False).to_numpy()
-        for gap in gaps:
-            if (lone & texts)[gap + 1 :].all():
-                self.frame = self.frame.head(self.frame.height - (tail.height - int(gap) - 1))
+        opening, *others = self.columns.values()
+        for row in range(self.height - 1, max(self.height - HEAD_ROWS, 0), -1):
+            if not re.search("[ :]", str(opening[row])) or any(column[row] is not None for column in others):
                 return
+            if self._rows[row] > self._rows[row - 1] + 1:
+                self._keep(slice(row))
 
     def numbers(
         self, column: str, blank: float | None = None, exact: bool = False, missing: Collection[str] = ()
     ) -> Array:
-        """See `cells.to_numbers`. A cell with one of the `missing` texts counts as empty."""
-        cells = self.frame[column]
-        if missing and cells.dtype == pl.String:
-            cells = cells.set(cells.is_in(list(missing)), None)
-        return to_numbers(cells, self.place, blank=blank, exact=exact, mark=lambda: self._mark)
+        """See `numerals.read_numbers`. A cell with one of the `missing` texts counts as empty."""
+        cells = self.columns[column].without(missing) if missing else self.columns[column]
+        return read_numbers(cells, self.place, lambda: self._mark, blank, exact)
 
     def matrix(self, columns: list[str]) -> Array:
         """Many columns at once, exactly, with empty cells as 0."""
-        if set(self.frame[columns].dtypes) == {pl.String}:
+        cells = [self.columns[name] for name in columns]
+        if all(column.kind == "text" for column in cells):
             with contextlib.suppress(ModelError):  # which is raised again below, naming its column
-                cells = pl.concat(self.frame[columns].rechunk().get_columns(), rechunk=True)
-                return to_numbers(cells, blank=0, exact=True, mark=lambda: self._mark).reshape(len(columns), -1).T
+                numbers = read_numbers(cells[0].joined(*cells[1:]), str, lambda: self._mark, 0, exact=True)
+                return numbers.reshape(len(columns), -1).T
         return np.column_stack([self.numbers(column, blank=0, exact=True) for column in columns])
 
     def number(self, column: str, row: int) -> Any:
         """One cell as a float or a `Fraction`."""
-        cell = self.frame[column].slice(row, 1)
-        return to_numbers(cell, lambda _: self.place(row), exact=True, mark=lambda: self._mark).tolist()[0]
+        cell = self.columns[column].take(slice(row, row + 1))
+        return read_numbers(cell, lambda _: self.place(row), lambda: self._mark, exact=True).tolist()[0]
 
     def times(self, column: str) -> pl.Series:
         """See `cells.to_times`."""
-        return to_times(self.frame[column], self.place, lambda: self._mark)
+        from sojourn.io.cells import to_times
+
+        return to_times(self.columns[column].series(), self.place, lambda: self._mark)
 
     @cached_property
     def _mark(self) -> str | None:
         """The mark that the first rows show, or else the usual one for the kind of file, unless a comma puts that
         in doubt. A workbook's stored numbers have points, even beside text with commas."""
-        texts = pl.concat(
-            [pl.Series([], dtype=pl.String), *self.frame.head(HEAD_ROWS)[:, :100].select(pl.selectors.string())]
-        )
+        heads = [column.take(slice(HEAD_ROWS)) for column in list(self.columns.values())[:100] if column.kind == "text"]
+        texts = set(heads[0].joined(*heads[1:]).number_shapes()) if heads else set()
         marks = decimal_marks(texts)
         if marks == {","}:
             return "," if self._typed else ".,"
         if marks == {"."}:
             return "."
-        return None if texts.str.contains(r"^[+-]?\d+,\d+$").any() else self._usual_mark
+        return None if any(re.fullmatch(r"[+-]?\d+,\d+", text) for text in texts) else self._usual_mark
 
 
-def _filled_rows(frame: pl.DataFrame) -> pl.Series:
-    """A first cell that starts with #, with nothing beside it, is a comment."""
-    opening = frame.to_series()
-    filled = opening.is_not_null()
-    if frame.width == 1:
+def _filled_rows(opening: Column, *others: Column) -> Mask | None:
+    """None if plainly all are. A first cell that starts with #, with nothing beside it, is a comment."""
+    if not all(column.count_blanks() for column in others or [opening]):
+        return None
+    filled = ~opening.blanks()
+    if not others:
         return filled
-    if opening.dtype == pl.String:
-        filled &= ~opening.str.contains("^(#|```)").fill_null(False)
-    return filled | frame[:, 1:].select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-
-
-def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
-    def tidied(cells: pl.Series) -> pl.Series:
-        if cells.dtype != pl.String:
-            return cells
-        if (cells.str.len_bytes() != cells.str.len_chars()).any() or cells.str.contains("  ", literal=True).any():
-            cells = cells.str.replace_all(INVISIBLE, "").str.replace_all(SPACES, " ").str.normalize("NFC")
-        cells = cells.str.strip_chars()
-        return cells.replace("", None) if cells.str.len_bytes().min() == 0 else cells
-
-    return pl.DataFrame([tidied(cells) for cells in frame])
-
-
-def _never(name: str) -> bool:
-    return False
+    lone = np.logical_and.reduce([column.blanks() for column in others])
+    if opening.kind == "text":
+        rows = np.flatnonzero(lone & filled)
+        filled[rows] = [not str(text).startswith(("#", "```")) for text in opening.take(rows).texts()]
+    return filled | ~lone
 
 
 def open_table(
-    path: PathLike, recognise: Recogniser | None = None, numeric: Callable[[str], bool] | None = None,
-    labels: Callable[[str], bool] | None = None, matrix: bool = False, sheet: str | None = None,
-) -> Table:  # fmt: skip
-    """Read a table. Its content tells the container, so `-` and any name will do.
+    path: PathLike,
+    recognise: Recogniser | None = None,
+    numeric: Callable[[str], bool] | None = None,
+    labels: Callable[[str], bool] | None = None,
+    matrix: bool = False,
+    sheet: str | None = None,
+) -> Table:
+    """Read a table, or a workbook's `sheet`. Its content tells the container, so `-` and any name will do.
 
-    The hints are optional. `recognise(cells)` says whether a row is the header. The others let a long CSV file
-    skip the text: a column for whose name `numeric` holds may come as floats, and one for which `labels` holds as
-    integers, provided that each prints just as it was typed. With `matrix`, so may the numbers of a square matrix.
+    The other arguments are optional `Hints`.
     """
-    source, suffix = Source.of(path), Path(path).suffix.lower()
+    source, suffix, hints = Source.of(path), Path(path).suffix.lower(), Hints(recognise, numeric, labels, matrix)
     name, opening = source.name, source.start(8)
     if opening.startswith(b"\xd0\xcf\x11\xe0"):
         raise ModelError(f"{name} is an old .xls workbook or has a password. Save it as a plain .xlsx or CSV file.")
     if opening.startswith(b"PK\x03\x04") or suffix == ".xlsx":
         from sojourn.io.workbooks import read_workbook
 
-        return Table(name, read_workbook(source.start(source.size), name, recognise, matrix, sheet))
-    if sheet is not None:
-        raise ModelError(f"{name} is no workbook, so it has no sheets. Leave sheet= out.")
+        return Table(name, read_workbook(source, hints, sheet))
+    refuse_sheet(sheet, name)
     if opening.startswith(b"PAR1\x15") or suffix == ".parquet":
-        return Table(name, _read_parquet(source))
-    return Table(name, read_delimited(source, Hints(recognise, numeric or _never, labels or _never, matrix)))
+        from sojourn.io.parquet import read_parquet
+
+        return Table(name, read_parquet(source))
+    return Table(name, read_delimited(source, hints))
 
 
 def read_table(path: PathLike) -> pl.DataFrame:
@@ -164,53 +168,34 @@ def read_table(path: PathLike) -> pl.DataFrame:
 def load_table(path: PathLike, sheet: str | None = None) -> pl.DataFrame:
     """Any table of a CSV, TSV, XLSX or Parquet file, as a Polars frame: costs by state, say, for `cohort`.
 
-    Titles and footnotes are left out. The first column holds labels, which are read as `load` reads them. Any other
-    column with numbers in it, such as `0,25` or `$1,200`, becomes floats; an empty cell is null.
+    The file at `path` is read as `load` reads one, without its titles and footnotes; `sheet` picks one of a
+    workbook's sheets. The first column holds labels. Any other that is mostly numbers, such as `0,25` or `$1,200`,
+    becomes floats. An empty cell is null.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "costs.csv").write_text("Costs a year\\n\\nstate;cost\\nwell;12,50\\nill;1.200,00\\n")
+    ...     load_table(Path(folder, "costs.csv")).rows()
+    [('well', 12.5), ('ill', 1200.0)]
     """
+    import polars as pl
+
     table = open_table(path, sheet=sheet)
     table.drop_footnotes()
 
-    def typed(name: str) -> pl.Series:
-        cells = table.frame[name]
-        if cells.dtype != pl.String:
-            return cells
-        if name == table.frame.columns[0]:
-            labels = [] if cells.has_nulls() else typed_values(cells.to_list())
-            return pl.Series(name, labels) if labels and type(labels[0]) is int else cells
-        texts = cells.drop_nulls().head(HEAD_ROWS)
-        if 2 * sum(any(spelled_number(text, mark) is not None for mark in ".,") for text in texts) <= len(texts):
-            return cells
-        return pl.Series(name, table.numbers(name, blank=np.nan), nan_to_null=True)
+    def labels(column: Column) -> pl.Series:
+        values = typed_values(column.distinct()[0]) if column.kind == "text" else []
+        whole = values and all(type(value) is int for value in values)
+        return column.series().cast(pl.Int64) if whole else column.series()
 
-    return pl.DataFrame([typed(name) for name in table.frame.columns])
+    def numbers(column: Column) -> pl.Series:
+        if column.kind == "text" and _mostly_numbers(column):
+            return pl.Series(column.name, table.numbers(column.name, blank=np.nan), nan_to_null=True)
+        return column.series()
+
+    return pl.DataFrame([(numbers if at else labels)(column) for at, column in enumerate(table.columns.values())])
 
 
-def _read_parquet(source: Source) -> Sheet:
-    name = source.name
-    try:
-        scan = pl.scan_parquet(source.origin, glob=False, hive_partitioning=False)
-        rows = scan.select(pl.len()).collect().item()
-        if rows > min(MOST_PARQUET_ROWS, max(10_000 * source.size, 10**7)):
-            raise ModelError(f"{name} declares {rows:,} rows in {source.size:,} bytes, which is over the limit.")
-        frame = scan.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise ModelError(f"{name} is not a readable Parquet file ({error!s:.100}). Export it again.") from None
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    return Sheet(frame.columns, frame, lambda row: f"row {row + 1}", ".")
-
-
-def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write atomically, in the format of the extension. Text stays text in a spreadsheet."""
-    suffix = Path(path).suffix.lower()
-    with atomic_path(path) as draft:
-        if suffix == ".xlsx":
-            from sojourn.io.workbooks import write_workbook
-
-            write_workbook(frame, draft)
-        elif suffix == ".parquet":
-            try:
-                frame.write_parquet(draft)
-            except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
-                raise OSError(f"{path} could not be written: {error}") from None
-        else:
-            write_delimited(frame, draft, "\t" if suffix == ".tsv" else ",")
+def _mostly_numbers(column: Column) -> bool:
+    texts = column.filled().take(slice(HEAD_ROWS)).texts()
+    return 2 * sum(bool(readings(str(text))) for text in texts) > len(texts)

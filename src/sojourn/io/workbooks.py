@@ -1,181 +1,142 @@
-"""XLSX workbooks."""
+"""Reading XLSX workbooks."""
 
 from __future__ import annotations
 
-import datetime
 import io
-import math
 import re
-import warnings
 import zipfile
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import openpyxl
-import polars as pl
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-from openpyxl.utils import column_index_from_string
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from sojourn.errors import ModelError
-from sojourn.io.headers import HEAD_ROWS, Recogniser, header_position, heads_matrix
-from sojourn.io.sheets import Sheet, frame_of
-from sojourn.io.spelling import number_text
+from sojourn.io.headers import HEAD_ROWS, header_position, heads_matrix
+from sojourn.io.sheets import Hints, Sheet, Source, columns_of
+from sojourn.io.spelling import number_text, tidy
 from sojourn.models.labels import listing
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_576, 16_384, 32_767  # the format's own limits
 MOST_UNPACKED_BYTES = 2**30
 MOST_CELLS = 20_000_000
 _MOST_SHRINKAGE = 200  # real workbooks unpack to some 10 to 30 times their size
 
-Merge = tuple[int, int, int]  # a column, and the start and stop of its rows
+# A formula with no result after it, unless that result is the empty text
+_UNCOMPUTED = re.compile(
+    rb'<((?:\w{1,20}:)?)c((?: [\w:]{1,20}="[^"<]*+")*+)>\s*+<\1f\b[^<>]*?(?:/>|>([^<]*+)</\1f>)'
+    rb"\s*+(?:<\1v ?/>|<\1v></\1v>)?\s*+</\1c>"
+)
+_FORMULA_TAG = re.compile(rb"f(?<=[<:]f)[ >/]")
 
 
-def read_workbook(data: bytes, name: str, recognise: Recogniser | None, matrix: bool, wanted: str | None) -> Sheet:
-    """The one sheet with a header that `recognise` accepts or a wanted `matrix`, or else the first with a table."""
+def read_workbook(source: Source, hints: Hints, title: str | None) -> Sheet:
+    """The sheet called `title`; else the one that the hints recognise; else the first with a table."""
+    name = source.name
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that do not matter here
-            title, rows, merges, several = _chosen_rows(data, name, recognise, matrix, wanted)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(_with_formulas_shown(source)))
+        sheet = book.get_sheet_by_name(_chosen(book, name, hints, title), load_merged_cells=True)
+        rows, merges = _rows(sheet, name), sheet.merged_cell_ranges
     except (ModelError, MemoryError):
         raise
-    except Exception as error:  # a damaged workbook fails in many ways inside openpyxl
+    except Exception as error:  # a damaged workbook fails in many ways
+        if "Cell limit exceeded" in str(error):
+            raise _too_many_cells(name) from None
         raise ModelError(f"{name} is not a readable XLSX workbook ({error!s:.100}). Save it again.") from None
-    top = header_position(rows[:HEAD_ROWS], recognise)
+    top = header_position(rows[:HEAD_ROWS], hints.header)
     if top is None:
         raise ModelError(f"{name} is empty. Expected a header within its first {HEAD_ROWS} rows.")
-    header = rows[top] + [""] * (max(map(len, rows)) - len(rows[top]))
-    if len(header) * len(rows) > MOST_CELLS:
-        raise _too_many_cells(name)
-    _fill_down(rows, [merge for merge in merges if merge[1] > top], name)
-    sheet = f"sheet {title!r}, " * several
-    return Sheet(header, frame_of(header, rows[top + 1 :]), lambda row: f"{sheet}row {top + row + 2}", ".", typed=False)
-
-
-def _fill_down(rows: list[list[str]], merges: list[Merge], name: str) -> None:
-    """A cell merged over several rows is stored in the first, and holds for each that has anything else in it."""
-    if sum(max(min(stop, len(rows)) - start, 0) for _, start, stop in merges) > MOST_CELLS:
-        raise _too_many_cells(name)
-    for column, start, stop in merges:
-        if start < len(rows) and column < len(rows[start]):
-            for row in filter(None, rows[start + 1 : stop]):
-                row += [""] * (column + 1 - len(row))
-                row[column] = rows[start][column]
-
-
-def _merges(sheet: Any) -> list[Merge]:
-    """openpyxl lists merged cells only if it holds the whole workbook in memory, so they are looked up here."""
-    with sheet._get_source() as source:
-        found = re.findall(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})""", source.read())
-    return [(column_index_from_string(column.decode()) - 1, int(top) - 1, int(end)) for column, top, end in found]
+    _fill_down(rows, [(column, start, last + 1) for (start, column), (last, _) in merges if start > top], name)
+    where = f"sheet {sheet.name!r}, " * (len(book.sheet_names) > 1)
+    columns = columns_of(rows[top], rows[top + 1 :])
+    return Sheet(rows[top], columns, lambda row: f"{where}row {top + row + 2}", ".", typed=False)
 
 
 def _too_many_cells(name: str) -> ModelError:
     return ModelError(f"{name} spans more than {MOST_CELLS:,} cells. Clear stray cells, or save it as CSV.")
 
 
-def _chosen_rows(
-    data: bytes, name: str, recognise: Recogniser | None, matrix: bool, wanted: str | None
-) -> tuple[str, list[list[str]], list[Merge], bool]:
-    unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-    if unpacked > min(MOST_UNPACKED_BYTES, max(_MOST_SHRINKAGE * len(data), 2**22)):
-        raise ModelError(f"{name} unpacks to {unpacked:,} bytes, which is over the limit. Save the table as CSV.")
-    sheets = _sheets(data, computed=False)
+def _with_formulas_shown(source: Source) -> bytes:
+    """The workbook with each formula that was never computed as its own text, so that it cannot pass for a blank."""
+    original = source.start(source.size)
+    archive = zipfile.ZipFile(io.BytesIO(original))
+    unpacked = sum(part.file_size for part in archive.infolist())
+    if unpacked > min(MOST_UNPACKED_BYTES, max(_MOST_SHRINKAGE * source.size, 2**22)):
+        raise ModelError(f"{source.name} unpacks to {unpacked:,} bytes, which is over the limit. Save it as CSV.")
+    changed = {}
+    for name in archive.namelist():
+        part = archive.read(name)
+        if _FORMULA_TAG.search(part) and (shown := _UNCOMPUTED.sub(_as_text_cell, part)) != part:
+            changed[name] = shown
+    if not changed:
+        return original
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as repacked:
+        for name in dict.fromkeys(archive.namelist()):
+            repacked.writestr(name, changed.get(name) or archive.read(name))
+    return copy.getvalue()
 
-    def promise(sheet: Any) -> tuple[bool, ...]:
-        head = [[_text(cell.value) for cell in row] for row in sheet.iter_rows(max_row=HEAD_ROWS)]
-        widths = [sum(map(bool, row)) for row in head]
-        known = recognise is not None and any(map(recognise, head))
-        square = matrix and _holds_matrix(head)
-        return sheet.sheet_state == "visible", known or square, sum(width > 1 for width in widths) > 1, any(widths)
 
-    titles = [sheet.title for sheet in sheets]
-    if wanted is not None and wanted not in titles:
-        raise ModelError(f"{name} has no sheet {wanted!r}. Choose from {listing(titles, len(titles), 30)}.")
-    promises: list[tuple[bool, ...]] = [(title == wanted,) for title in titles]
-    if wanted is None and len(sheets) > 1:
-        promises = [promise(sheet) for sheet in sheets]
-    at = promises.index(max(promises))
-    rivals = [sheet.title for sheet, each in zip(sheets, promises, strict=True) if each[:2] == (True, True)]
-    if len(rivals) > 1:
+def _as_text_cell(cell: re.Match[bytes]) -> bytes:
+    prefix, attributes, formula = cell.groups(b"")
+    if b't="str"' in attributes:
+        return cell[0]
+    attributes = re.sub(rb' t="[^"]*"', b"", attributes)
+    return b'<%sc%s t="str"><%sv>=%s</%sv></%sc>' % (prefix, attributes, prefix, formula, prefix, prefix)
+
+
+def _chosen(book: CalamineWorkbook, name: str, hints: Hints, title: str | None) -> str:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    titles = [sheet.name for sheet in sheets]
+    if title is not None:
+        matches = [each for each in titles if tidy(each).casefold() == tidy(str(title)).casefold()]
+        if not matches:
+            raise ModelError(f"{name} has no sheet {title!r}. Choose from {listing(titles, len(titles), 30)}.")
+        return title if title in matches else matches[0]
+    titles = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or titles
+    if len(titles) == 1:
+        return titles[0]
+    promises = {
+        each: _promise(_rows(book.get_sheet_by_name(each, load_merged_cells=False), name, HEAD_ROWS), hints)
+        for each in titles
+    }
+    if len(rivals := [each for each, (recognised, *_) in promises.items() if recognised]) > 1:
         raise ModelError(
             f"{name} has such a table on each of the sheets {listing(rivals, len(rivals))}. Pick one with sheet=, "
             "or join them in one table; several actions need a column for the action."
         )
-    rows: list[list[str]] = []
-    formulas = []
-    for cells in _rows(sheets[at], name):
-        formulas += [(len(rows), column) for column, cell in enumerate(cells) if cell.data_type == "f"]
-        rows.append([_text(cell.value) for cell in cells])
-        while rows[-1] and not rows[-1][-1]:
-            rows[-1].pop()
-    if formulas:
-        computed = list(_rows(_sheets(data, computed=True)[at], name))
-        for row, column in formulas:
-            cell = computed[row][column]
-            if cell.value is not None or cell.data_type != "n":  # a formula never computed must not pass for a blank
-                rows[row][column] = _text(cell.value)
-    return sheets[at].title, rows, _merges(sheets[at]), len(sheets) > 1
+    return max(promises, key=promises.__getitem__)
 
 
-def _holds_matrix(head: list[list[str]]) -> bool:
-    """Whether some row's cells come again as the first cells of the rows below it."""
+def _promise(head: list[list[str]], hints: Hints) -> tuple[bool, bool, bool]:
+    """Whether a sheet's first rows hold what is looked for, any table, and anything."""
     rows = [cells for row in head if (cells := list(filter(None, row)))]
-    return any(heads_matrix(row, [below[0] for below in rows[at + 1 : at + 3]]) for at, row in enumerate(rows[:-2]))
+    known = hints.header is not None and any(map(hints.header, head))
+    square = hints.matrix and any(
+        heads_matrix(row, [below[0] for below in rows[at + 1 : at + 3]]) for at, row in enumerate(rows[:-2])
+    )
+    return known or square, sum(len(row) > 1 for row in rows) > 1, bool(rows)
 
 
-def _sheets(data: bytes, computed: bool) -> list[Any]:
-    sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=computed, keep_links=False).worksheets
-    for sheet in sheets:
-        sheet.reset_dimensions()  # the size that a sheet declares is often wrong
-    return sheets
-
-
-def _rows(sheet: Any, name: str) -> Iterator[tuple[Any, ...]]:
-    cells = 0
-    for number, row in enumerate(sheet.iter_rows()):
-        cells += len(row)
-        if cells > MOST_CELLS or number >= MOST_ROWS:
-            raise _too_many_cells(name)
-        yield row
+def _rows(sheet: CalamineSheet, name: str, most: int | None = None) -> list[list[str]]:
+    height, width = (last + 1 for last in sheet.end or (0, 0))
+    if min(height, most or height) * width > MOST_CELLS:
+        raise _too_many_cells(name)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
+    for row in rows:
+        row[:] = [cell if type(cell) is str else _text(cell) for cell in row]
+    return rows
 
 
 def _text(value: Any) -> str:
     if isinstance(value, float):
         return number_text(value)
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    return "" if value is None else str(value).upper() if isinstance(value, bool) else str(value)
+    return value.value if isinstance(value, CellError) else str(value).upper() if type(value) is bool else str(value)
 
 
-def write_workbook(frame: pl.DataFrame, path: Path) -> None:
-    """Text is stored as text, whatever it looks like, and a float with all its digits."""
-    if frame.height >= MOST_ROWS or frame.width > MOST_COLUMNS:
-        raise ModelError(
-            f"The table has {frame.height:,} rows and {frame.width:,} columns, but a sheet holds {MOST_ROWS - 1:,} "
-            f"and {MOST_COLUMNS:,}. Write .csv or .parquet instead."
-        )
-    for column in (frame.columns, *frame.select(pl.col(pl.String, pl.Enum, pl.Categorical))):
-        for text in set(column) - {None}:
-            if len(text) > LONGEST_TEXT or "\r" in text or ILLEGAL_CHARACTERS_RE.search(text):
-                raise ModelError(f"A workbook cannot hold the text {text!r:.60}. Write .csv or .parquet instead.")
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("Table")
-    sheet.freeze_panes = "A2"
-
-    def stored(value: Any) -> Any:
-        if isinstance(value, float) and math.isfinite(value):
-            text, kind = repr(value), "n"
-        elif isinstance(value, str | float) or (isinstance(value, int) and abs(value) >= 10**15):
-            text, kind = str(value), "s"
-        else:
-            return value
-        cell = WriteOnlyCell(sheet, text)
-        cell.data_type = kind
-        return cell
-
-    sheet.append([stored(name) for name in frame.columns])
-    for row in frame.fill_nan(None).iter_rows():
-        sheet.append([stored(value) for value in row])
-    book.save(path)
+def _fill_down(rows: list[list[str]], merges: list[tuple[int, int, int]], name: str) -> None:
+    """A cell merged over several rows is stored in the first, and holds for each that has anything else in it."""
+    if sum(max(min(stop, len(rows)) - start, 0) for _, start, stop in merges) > MOST_CELLS:
+        raise _too_many_cells(name)
+    filled = list(map(any, rows)) if merges else []
+    for column, start, stop in merges:
+        if start < len(rows) and column < len(rows[start]):
+            for at in range(start + 1, min(stop, len(rows))):
+                if filled[at]:
+                    rows[at][column] = rows[start][column]
