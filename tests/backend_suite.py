@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+import oracle
 import pytest
 from scipy import sparse
 
-import oracle
 import sojourn as sj
 from sojourn.backends.choice import open_backend
 

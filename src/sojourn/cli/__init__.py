@@ -15,7 +15,7 @@ from typing import Any
 
 import typer
 
-from sojourn.cli import commands
+from sojourn.cli import commands, ranks
 from sojourn.errors import ModelError, SojournError
 
 _ARGUMENT = re.compile(
@@ -99,13 +99,12 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's code page may lack a label's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="sojourn")
+        with ranks.as_one_rank():
+            app(prog_name="sojourn")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
         sys.exit(1)
     except (SojournError, OSError) as error:
-        typer.echo(f"Error: {in_option_terms(str(error), app)}", err=True)
-        sys.exit(2)
+        ranks.fail(in_option_terms(str(error), app))
     except MemoryError:
-        typer.echo("Error: The job does not fit in this machine's memory.", err=True)
-        sys.exit(2)
+        ranks.fail("The job does not fit in this machine's memory.")

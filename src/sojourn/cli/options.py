@@ -16,7 +16,7 @@ Terminal = Annotated[
 Sense = Annotated[str | None, typer.Option(metavar="max|min", help="Maximise rewards or minimise costs.")]
 Normalize = Annotated[bool, typer.Option("--normalize", help="Rescale rows that do not sum to one.")]
 Tol = Annotated[float | None, typer.Option(help="The largest absolute error allowed. [default: 1e-8 of the values]")]
-Device = Annotated[str, typer.Option(help="auto, numpy or cpu.")]
+Device = Annotated[str, typer.Option(help="auto, numpy, cpu, gpu, or mpi (under mpiexec).")]
 Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Output = Annotated[

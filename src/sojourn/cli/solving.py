@@ -14,6 +14,7 @@ from sojourn.errors import AccuracyError, ModelError
 from sojourn.io.results import check_result_path
 from sojourn.io.settings import named_states
 from sojourn.models.finite import Model
+from sojourn.models.layout import Layout
 from sojourn.models.policies import Choices, Policy, read_policy
 from sojourn.models.results import bound_text
 
@@ -45,6 +46,10 @@ class Request:
 
     def check(self, output: Path | None) -> None:
         """What can be refused before the model is read."""
+        if self.device == "mpi":
+            self.allow("with --device mpi", "device", "gamma", "horizon", "history", "policy", "tol", "method")
+            if self.policy == "-":
+                raise ModelError("Standard input reaches only one rank. Give --policy a file that all can read.")
         if self.average:
             self.allow("with --average", "average", "policy", "device", "exact" if self.exact else "tol")
         elif self.horizon is not None:
@@ -58,7 +63,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Answer:
     """An answer as `output.show` takes it."""
 
     columns: dict[str, Any]
@@ -68,20 +73,23 @@ class _Layout:
 
 
 def answer(model: Any, request: Request, as_json: bool, output: Path | None) -> None:
-    if not isinstance(model, Model):
+    if request.device == "mpi":
+        if (found := _together(model, request)) is None:
+            return None
+    elif not isinstance(model, Model):
         steps = request.horizon
-        layout = _hidden(model, request) if steps is None else _hidden_horizon(model, steps, request)
+        found = _hidden(model, request) if steps is None else _hidden_horizon(model, steps, request)
     elif request.time_limit is not None:
         raise ModelError("--time-limit applies only to a POMDP. Leave it out, or give --tol for a rougher answer.")
     elif request.average:
-        layout = _average(model, request)
+        found = _average(model, request)
     elif request.horizon is not None:
-        layout = _horizon(model, request.horizon, request)
+        found = _horizon(model, request.horizon, request)
     elif request.explain is not None:
         return _explain(model, request, as_json, output)
     else:
-        layout = _values(_solve(model, request))
-    return show(layout.columns, layout.record, layout.summary, as_json, output, layout.error_bound)
+        found = _values(_solve(model, request))
+    return show(found.columns, found.record, found.summary, as_json, output, found.error_bound)
 
 
 def _fixed_policy(model: Model, request: Request) -> Choices | None:
@@ -92,13 +100,35 @@ def _fixed_policy(model: Model, request: Request) -> Choices | None:
     return read_policy(model, read_policy_option(request.policy, model))
 
 
-def _actions(model: Model, choices: Choices) -> list[Any] | None:
+def _together(model: Any, request: Request) -> _Answer | None:
+    """All ranks solve, and rank 0 alone gets the answer."""
+    from sojourn import mpi
+    from sojourn.backends.mpi.world import world
+    from sojourn.cli.inputs import read_policy_option
+    from sojourn.solvers.mpi.horizon import induce_together
+    from sojourn.solvers.mpi.share import require_finite
+
+    with world().together():
+        policy = None if request.policy is None else read_policy_option(request.policy, require_finite(model))
+    with mpi.gathering("first"):
+        if request.horizon is None:
+            settings = request.tol, request.method, "mpi"
+            found = _values(sj.solve(model, *settings) if policy is None else sj.evaluate(model, policy, *settings))
+        elif policy is None:
+            found = _steps(model, None, request.horizon, request)
+        else:
+            followed, choices, layout = induce_together(model, policy)
+            found = _steps(followed, _actions(layout, choices), request.horizon, request)
+    return found if mpi.rank() == 0 else None
+
+
+def _actions(layout: Layout, choices: Choices) -> list[Any] | None:
     """Each state's action, or its `{action: probability}` if the policy is random."""
-    if model.layout.actions is None:
+    if layout.actions is None:
         return None
     if choices.deterministic:
-        return Policy(model.layout, choices.pairs).to_list()
-    return list(map(choices.to_dict(model.layout).get, model.states))
+        return Policy(layout, choices.pairs).to_list()
+    return list(map(choices.to_dict(layout).get, layout.states))
 
 
 def _action_column(actions: list[Any] | None) -> dict[str, Any]:
@@ -121,10 +151,10 @@ def _record(result: Any, values: Any, actions: list[Any] | None, states: Any) ->
     return {"states": states, "values": values, "policy": actions, "error_bound": bound, "method": method}
 
 
-def _values(solution: sj.Solution) -> _Layout:
-    actions, bound = _actions(solution.model, solution.choices), solution.error_bound
+def _values(solution: sj.Solution) -> _Answer:
+    actions, bound = _actions(solution.layout, solution.choices), solution.error_bound
     columns = {"state": solution.states, "value": solution.values} | _action_column(actions)
-    return _Layout(
+    return _Answer(
         columns, _record(solution, solution.values, actions, solution.states), _accuracy("value", bound), bound
     )
 
@@ -143,12 +173,12 @@ def _explain(model: Model, request: Request, as_json: bool, output: Path | None)
     elif not as_json:
         print(explanation.text)
     if as_json or output is not None:
-        layout = _values(solution)
-        record = layout.record | {"explanation": {"state": explanation.state, **forms}}
-        show(layout.columns, record, layout.summary, as_json, output)
+        found = _values(solution)
+        record = found.record | {"explanation": {"state": explanation.state, **forms}}
+        show(found.columns, record, found.summary, as_json, output)
 
 
-def _average(model: Model, request: Request) -> _Layout:
+def _average(model: Model, request: Request) -> _Answer:
     fixed = _fixed_policy(model, request)
     result = sj.solve_average(
         model if fixed is None else sj.induce(model, fixed), request.tol, request.device, request.exact
@@ -159,39 +189,49 @@ def _average(model: Model, request: Request) -> _Layout:
     except AccuracyError as refusal:
         summary += f" {refusal}"
     actions = (
-        _actions(model, fixed) if fixed else result.policy.to_list() if isinstance(result.policy, Policy) else None
+        _actions(model.layout, fixed)
+        if fixed
+        else result.policy.to_list()
+        if isinstance(result.policy, Policy)
+        else None
     )
     columns = {"state": model.states, "gain": gain} | ({} if bias is None else {"bias": bias}) | _action_column(actions)
     record = _record(result, gain, actions, model.states) | {"gain": gain, "bias": bias}
-    return _Layout(columns, record, summary, result.error_bound)
+    return _Answer(columns, record, summary, result.error_bound)
 
 
-def _horizon(model: Model, steps: int, request: Request) -> _Layout:
+def _horizon(model: Model, steps: int, request: Request) -> _Answer:
     fixed = _fixed_policy(model, request)
-    followed = model if fixed is None else sj.induce(model, fixed)
-    result = sj.solve_horizon(followed, steps, history=request.history, device=request.device)
-    values = np.asarray(result.values)
+    if fixed is None:
+        return _steps(model, None, steps, request)
+    return _steps(sj.induce(model, fixed), _actions(model.layout, fixed), steps, request)
+
+
+def _steps(model: Model, fixed: list[Any] | None, steps: int, request: Request) -> _Answer:
+    """`fixed` has the actions of the policy that induced the model, if one did."""
+    result = sj.solve_horizon(model, steps, history=request.history, device=request.device)
+    values, states = np.asarray(result.values), result.states
     if fixed is not None:
-        plan = [_actions(model, fixed)] * min(steps, len(values))
+        plan = [fixed] * min(steps, len(values))
     else:
         plan = [policy.to_list() for policy in result.policy or ()]
     first = plan[0] if plan else None
-    record = _record(result, values[0], first, model.states) | {"steps": steps}
-    columns = {"state": model.states, "value": values[0]} | _action_column(first)
+    record = _record(result, values[0], first, states) | {"steps": steps}
+    columns = {"state": states, "value": values[0]} | _action_column(first)
     summary = _accuracy("value", result.error_bound)
     if request.history:
         record |= {"values_by_step": values, "policy_by_step": plan or None}
-        actions = [action for step in plan for action in step or ()] + [None] * model.n_states
+        actions = [action for step in plan for action in step or ()] + [None] * len(states)
         columns = {
-            "step": np.repeat(np.arange(steps + 1), model.n_states), "state": list(model.states) * (steps + 1),
+            "step": np.repeat(np.arange(steps + 1), len(states)), "state": list(states) * (steps + 1),
             "value": values.ravel(), **_action_column(actions if plan else None),
         }  # fmt: skip
     elif plan and fixed is None and steps > 1:
         summary += f" The actions are for the first of {steps:,} steps; --history gives every step's."
-    return _Layout(columns, record, summary, result.error_bound)
+    return _Answer(columns, record, summary, result.error_bound)
 
 
-def _hidden(pomdp: sj.POMDP, request: Request) -> _Layout:
+def _hidden(pomdp: sj.POMDP, request: Request) -> _Answer:
     request.allow("to a POMDP", "gamma", "tol", "time_limit")
     result = sj.solve(pomdp, tol=request.tol, time_limit=request.time_limit)
     advice = "" if result.converged else f" The search stopped there: {result.obstacle}."
@@ -200,7 +240,7 @@ def _hidden(pomdp: sj.POMDP, request: Request) -> _Layout:
     return _at_the_start(result, result.action(), more, advice.replace("time_limit", "--time-limit"))
 
 
-def _hidden_horizon(pomdp: sj.POMDP, steps: int, request: Request) -> _Layout:
+def _hidden_horizon(pomdp: sj.POMDP, steps: int, request: Request) -> _Answer:
     from sojourn.solvers.pomdp.horizon import solve_pomdp_horizon
 
     request.allow("to a POMDP with --horizon", "gamma", "horizon")
@@ -208,7 +248,7 @@ def _hidden_horizon(pomdp: sj.POMDP, steps: int, request: Request) -> _Layout:
     return _at_the_start(result, result.action() if steps else None, {"steps": steps})
 
 
-def _at_the_start(result: Any, action: Any, more: dict[str, Any], advice: str = "") -> _Layout:
+def _at_the_start(result: Any, action: Any, more: dict[str, Any], advice: str = "") -> _Answer:
     lower, upper = result.lower, result.upper
     # Lists, unlike arrays, are shown unrounded: a rounded bound might no longer hold.
     columns = {"belief": ["start"], "lower": [lower], "upper": [upper], "action": [action]}
@@ -217,4 +257,4 @@ def _at_the_start(result: Any, action: Any, more: dict[str, Any], advice: str = 
         "upper": upper, "action": action, "error_bound": result.error_bound, "method": result.method,
     }  # fmt: skip
     summary = f"The optimal value of the start belief lies between lower and upper.{advice}"
-    return _Layout(columns, record | more, summary, 0.0)
+    return _Answer(columns, record | more, summary, 0.0)

@@ -19,12 +19,13 @@ from sojourn.io.stored_labels import restored_label, stored_label, stored_labels
 from sojourn.io.text import PathLike, existing
 from sojourn.kernels.arrays import Array, Ints
 from sojourn.kernels.threads import in_parallel
+from sojourn.models.blocks import balanced_block
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
 from sojourn.models.numbers import as_floats
 from sojourn.models.rows import Rows
-from sojourn.models.validation import Draft
+from sojourn.models.validation import Draft, InvalidModel
 
 _FORM = "A .sojourn file"
 _CHUNK = 2**15  # rows whose successors are checked together, while they are in the cache
@@ -61,8 +62,7 @@ def _json_array(value: Any) -> Array:
     return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), dtype=np.uint8)
 
 
-def read(path: Path, *, reward: str | None, **overrides: Any) -> Model:
-    refuse_reward_choice(reward, "a .sojourn file")
+def read(path: Path, **overrides: Any) -> Model:
     return read_block(path, 0, None, **overrides)
 
 
@@ -76,11 +76,25 @@ def read_block(path: PathLike, first_state: int, stop: int | None, **overrides: 
 
     Only their transitions are read. `overrides` are `load`'s `gamma`, `terminal`, `sense` and `normalize`.
     """
+    return _read_block(Container(existing(path)), first_state, stop, **overrides)
+
+
+def read_part(path: PathLike, part: int, parts: int, **overrides: Any) -> tuple[Model, str]:
+    """One of several blocks with about equally many transitions, and a checksum that tells the file from others."""
     file = Container(existing(path))
+    states = balanced_block(file.unchecked("offsets"), file.unchecked("indptr"), part, parts)
+    try:
+        return _read_block(file, states.start, states.stop, **overrides), file.seal
+    except InvalidModel as error:
+        raise InvalidModel(f"{file.name}: {error}", error.faults) from None
+
+
+def _read_block(file: Container, first_state: int, stop: int | None, reward: Any = None, **overrides: Any) -> Model:
+    refuse_reward_choice(reward, "a .sojourn file")
     n = file.length("offsets") - 1
     stop = n if stop is None else stop
     if not 0 <= first_state <= stop <= n:
-        raise ModelError(f"States {first_state}:{stop} are not a block of the {n} states in {path}.")
+        raise ModelError(f"States {first_state}:{stop} are not a block of the {n} states in {file.name}.")
     with _expecting_sense(file):
         description = json.loads(file.description)
         draft, settings = _draft(file, description, first_state, stop), _settings(file, description, n)

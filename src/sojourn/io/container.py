@@ -74,7 +74,7 @@ class Container:
         self._arrays = {name: self._view(entry, 8 + size) for name, entry in header.items()}
         if "checksums" not in self or metadata.get("seal") != _seal(metadata.get("model", ""), self._arrays):
             raise self.damaged("its header fails its checksum")
-        self.description = metadata["model"]
+        self.description, self.seal = metadata["model"], metadata["seal"]
         self._first_block, count = {}, 0
         for name in sorted(self._arrays.keys() - {"checksums"}):
             self._first_block[name], count = count, count + _blocks(self.length(name))
@@ -96,6 +96,12 @@ class Container:
         if name not in self:
             raise self.damaged(f"it has no array {name}")
         return len(self._arrays[name])
+
+    def unchecked(self, name: str) -> Array:
+        """An array of whole numbers as it is stored, for a guess that reading it will put to the test."""
+        if not self.length(name) or self._arrays[name].dtype.kind != "i":
+            raise self.damaged(f"its array {name} has the wrong length or type")
+        return self._arrays[name]
 
     def read(self, name: str, kind: str, start: int = 0, stop: int | None = None) -> Array:
         """Part of an array whose NumPy kind must be `kind`. Only the blocks that hold it are touched."""

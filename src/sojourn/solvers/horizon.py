@@ -10,11 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.backends.choice import is_small, open_backend
-from sojourn.backends.induction import Fill, filler
-from sojourn.backends.protocol import Vector
 from sojourn.errors import LabelError, ModelError
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, frozen
+from sojourn.kernels.arrays import Floats, Ints, frozen
 from sojourn.models import drafts
 from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import MarkovChain, Model
@@ -34,11 +31,9 @@ from sojourn.models.results import (
     polars_frame,
     shown_positions,
 )
-from sojourn.solvers.optimum import OVERFLOW
+from sojourn.solvers.induction import Induction
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.schedule import Schedule, blaming, device_for, read_steps
-
-_STRIDE = 32  # steps for which the sum of the changes stands in for measuring |v|
+from sojourn.solvers.schedule import Schedule, blaming, read_steps
 
 
 class Plan(Shown, Sequence[Policy]):
@@ -81,7 +76,7 @@ class HorizonSolution(Shown):
 
     @property
     def states(self) -> Labels:
-        return self.model.states
+        return self.values.columns
 
     def __getitem__(self, state: Any) -> float:
         return self.values[0][state]
@@ -108,7 +103,7 @@ class HorizonSolution(Shown):
         columns = {"state": [str(self.states[at]) for at in shown]}
         columns["value"] = [digits(value, self.error_bound) for value in self.values.values[0, shown]]
         if self.policy:
-            actions = self.model.layout.action_labels(self.policy.pairs[0, shown])
+            actions = self.policy[0].layout.action_labels(self.policy.pairs[0, shown])
             columns["first action"] = ["" if action is None else str(action) for action in actions]
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
         table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self.states))
@@ -123,6 +118,7 @@ def solve_horizon(
     `model` is one model, a list with one per step, or a function of the step t = 0..steps - 1. A model without a
     gamma is not discounted. `final` is a number, a vector, a mapping by state (0 where left out) or an earlier
     result; -inf (inf for costs) forbids ending in a state. With `history=False` only step 0 is kept.
+    `device` is as in `solve`.
 
     A finite model gives a `HorizonSolution`. A `POMDP` and an `LQR` have results of their own.
 
@@ -131,6 +127,10 @@ def solve_horizon(
     >>> solution[0], [policy[0] for policy in solution.policy]
     (6.0, ['upgrade', 'upgrade', 'keep'])
     """
+    if device == "mpi":
+        from sojourn.solvers.mpi.horizon import solve_horizon_together
+
+        return solve_horizon_together(model, steps, final, history)
     model, opening = _opening(model)
     if isinstance(opening, LQR):
         from sojourn.solvers.lqr_horizon import solve_lqr_horizon
@@ -139,27 +139,33 @@ def solve_horizon(
     if (special := _special_solver(model)) is not None:
         return special(model, read_steps(steps), final)
     schedule = Schedule(model, steps)
-    first, steps = schedule.first, schedule.steps
-    if isinstance(first, MarkovChain) and final is None and not schedule.varies:
-        raise ModelError("A MarkovChain has no rewards to value. Give final=, or use MRP(chain.P, r).")
-    kept = steps + 1 if history else 1
-    if history and kept * first.n_states > DENSE_LIMIT:
-        raise ModelError(
-            f"The values of {first.n_states:,} states at {kept:,} steps would take {8e-9 * kept * first.n_states:.3g} "
-            "GB. Give history=False for those at step 0 alone, or fewer steps."
-        )
-    values = np.empty((kept, first.n_states))
-    pairs = np.empty((min(kept, steps), first.n_states), dtype=np.int64 if schedule.varies else first.rows.indptr.dtype)
-    sign = 1 if first.sense == "max" else -1
+    first = schedule.first
+    check_horizon(schedule, final, history, first.n_states)
     with blaming("final"):
-        values[-1] = sign * read_final(first, final)
-    with Progress() as progress, np.errstate(all="ignore"):
-        layouts, bound = _Induction(schedule, values, pairs, device).run(progress)
-    if sign < 0:
-        np.subtract(0, values, out=values)
-    table = LabelledMatrix(values, Labels(kept, "step"), first.states, "value", bound)
-    decides = any(layout.actions is not None for layout in layouts)
-    return HorizonSolution(first, steps, table, Plan(layouts, pairs) if decides else None, bound)
+        induction = Induction(schedule, read_final(first, final), history, device)
+    with Progress() as progress:
+        layouts, bound = induction.run(progress)
+    plan = Plan(layouts, induction.pairs) if any(layout.actions is not None for layout in layouts) else None
+    return horizon_solution(first, schedule.steps, induction.values, first.states, plan, bound)
+
+
+def check_horizon(schedule: Schedule, final: Any, history: bool, n_states: int) -> None:
+    """Refuse a question with nothing to value, or whose answer for so many states is too large."""
+    if isinstance(schedule.first, MarkovChain) and final is None and not schedule.varies:
+        raise ModelError("A MarkovChain has no rewards to value. Give final=, or use MRP(chain.P, r).")
+    kept = schedule.steps + 1
+    if history and kept * n_states > DENSE_LIMIT:
+        raise ModelError(
+            f"The values of {n_states:,} states at {kept:,} steps would take {8e-9 * kept * n_states:.3g} GB. "
+            "Give history=False for those at step 0 alone, or fewer steps."
+        )
+
+
+def horizon_solution(
+    model: Model, steps: int, values: Floats, states: Labels, plan: Plan | None, bound: float
+) -> HorizonSolution:
+    table = LabelledMatrix(values, Labels(len(values), "step"), states, "value", bound)
+    return HorizonSolution(model, steps, table, plan, bound)
 
 
 def _opening(model: Any) -> tuple[Any, Any]:
@@ -184,13 +190,18 @@ def _special_solver(model: Any) -> Callable[[Any, int, Any], Any] | None:
     return None
 
 
+def final_values(final: Any) -> Any:
+    """The values of an earlier result, without its policy. Anything else is left as it is."""
+    if isinstance(final, HorizonSolution):
+        return final.values[0]
+    return LabelledVector(final.values, final.labels) if isinstance(final, LabelledVector) else final
+
+
 def read_final(model: Model, final: Any) -> Floats:
     """The value of ending in each state, from any form that `solve_horizon` takes."""
     if final is None:
         return np.zeros(model.n_states)
-    if isinstance(final, HorizonSolution):
-        final = final.values[0]
-    if isinstance(final, LabelledVector):
+    if isinstance(final := final_values(final), LabelledVector):
         final = final.values if final.labels == model.states else final.to_dict()
     if callable(final):
         final = [final(state) for state in model.states]
@@ -216,85 +227,3 @@ def state_values(model: Model, given: Any) -> Floats:
     if paid.rewards is not None:
         raise ModelError("it depends on the next state. Give one number per state.")
     return as_floats(paid.r)
-
-
-class _Induction:
-    """Fills the kept rows of `values` and `pairs`, from the maximised final values in `values[-1]`.
-
-    A sweep adds its own rounding to gamma times the error so far. That holds for the optimum and the policy alike.
-    """
-
-    def __init__(self, schedule: Schedule, values: Floats, pairs: Ints, device: str) -> None:
-        self._schedule, self._values, self._pairs, self._device = schedule, values, pairs, device
-        self._forbids = not np.isfinite(values[-1]).all()
-        self._model: Model | None = None
-        self._v: Vector = None
-        self._fill: Fill | None = None
-
-    def run(self, progress: Progress) -> tuple[list[Layout], float]:
-        """The layout of each kept step, or one for all, and the bound."""
-        schedule, layouts = self._schedule, []
-        size, error, bound = _largest_finite(self._values[-1]), 0.0, 0.0
-        stride = 1 if schedule.varies or self._forbids else _STRIDE
-        for last in range(schedule.steps - 1, -1, -stride):
-            steps = range(last, max(last - stride, -1), -1)
-            if (model := schedule.at(last)) is not self._model:
-                self._open(model)
-            if self._forbids and not size + abs(model.rows.r).max() < 1e308:  # it would pass for a forbidden state
-                raise ModelError(OVERFLOW)
-            before, moved = size, self._sweep(steps, size)
-            size = self._size()
-            peak = max(before, size) if len(steps) == 1 else before + moved
-            if not (size < math.inf and peak < math.inf):
-                raise ModelError(OVERFLOW)
-            # |r| + gamma P|v| is at most |Tv| + 2 |v| for a best action, and a worse one is further below than it errs.
-            roundoff, gamma = 1.01 * self._roundoff, self._gamma
-            rounding = len(steps) * (3 * roundoff * peak + (roundoff * 2**53 * 1e-323 if peak else 0.0))
-            if steps[-1] < len(self._pairs):
-                bound = max(bound, error + rounding)
-                layouts += [model.layout] * schedule.varies
-            error = (gamma ** len(steps) * error + rounding) * (1 + 8 * UNIT_ROUNDOFF)
-            progress.show(f"Solving: {steps[-1]:,} steps to go")
-        return layouts[::-1] or [schedule.first.layout], bound
-
-    def _open(self, model: Model) -> None:
-        rows = model.rows if model.sense == "max" else model.rows.negated()
-        device = device_for(rows, self._schedule.steps, self._device)
-        steps, first, self._model = self._schedule.steps, self._model is None, model
-        self._roundoff, self._gamma = rows.roundoff, 1.0 if model.gamma is None else float(model.gamma)
-        compiled = device == "cpu" or (device == "auto" and not is_small(rows))
-        if compiled and not (self._forbids or self._schedule.varies):
-            self._fill = filler(rows, self._gamma, steps)
-        if self._fill is None:
-            self._backend = open_backend(rows, self._gamma, device)
-            self._v = self._backend.upload(self._values[-1]) if first else self._v
-        else:  # without a history, two rows take turns
-            self._table = self._values if len(self._values) > steps else np.repeat(self._values, 2, axis=0)
-
-    def _sweep(self, steps: range, size: float) -> float:
-        """Returns a bound on how far any value moved on the way. `size` is the largest |value| before."""
-        if self._fill is not None:
-            moved = self._fill(steps, self._table, self._pairs, size)
-            self._v = self._table[steps[-1] % len(self._table)]
-            if not steps[-1]:
-                self._values[0] = self._v
-            return moved
-        backend, moved = self._backend, 0.0
-        for step in steps:
-            sweep = backend.greedy(self._v if backend.gamma else None)  # 0 times -inf is 0 here
-            self._v, moved = sweep.values, moved + max(-sweep.low, sweep.high)
-            if step < len(self._pairs):
-                self._values[step], self._pairs[step] = backend.download(sweep.values), backend.download(sweep.policy)
-        return moved
-
-    def _size(self) -> float:
-        if self._fill is not None:
-            return max(-float(self._v.min()), float(self._v.max()))
-        if self._forbids:
-            return _largest_finite(self._backend.download(self._v))
-        low, high = self._backend.extremes(self._v)
-        return max(-low, high)
-
-
-def _largest_finite(values: Floats) -> float:
-    return float(abs(values[values > -math.inf]).max(initial=0.0))

@@ -110,8 +110,15 @@ def rounded_answer(answer: Answer) -> Answer:
 
 
 def _refusal(problem: Problem, answer: Answer, target: Target, method: str) -> AccuracyError | ModelError:
+    return refusal_of(answer, target, method, problem.gamma, largest_finite(problem.rows.r))
+
+
+def refusal_of(
+    answer: Answer, target: Target, method: str, gamma: Number, largest_reward: float
+) -> AccuracyError | ModelError:
+    """Why an answer misses its target."""
     bound, largest = answer.error_bound, largest_finite(answer.values)
-    if not bound < math.inf and (largest_finite(problem.rows.r) > 1e280 or largest > 1e290):
+    if not bound < math.inf and (largest_reward > 1e280 or largest > 1e290):
         return ModelError(OVERFLOW)
     wanted = target.allowance(largest)
     reached = f"The best bound proven is {bound:.2g}" if bound < math.inf else "No bound could be proven"
@@ -119,10 +126,8 @@ def _refusal(problem: Problem, answer: Answer, target: Target, method: str) -> A
         cause = f"{method} has all but stopped after {answer.iterations:,} sweeps. Use method='auto'"
     elif bound <= 4 * UNIT_ROUNDOFF * largest or answer.precision == "rational":
         cause = f"float64 cannot hold values of size {largest:.2g} that closely. Give a larger tol, or exact=True"
-    elif problem.gamma < 1:
-        cause = (
-            f"the solve stopped making progress with gamma {float(problem.gamma)!r}. Give a larger tol or a lower gamma"
-        )
+    elif gamma < 1:
+        cause = f"the solve stopped making progress with gamma {float(gamma)!r}. Give a larger tol or a lower gamma"
     else:
         cause = "the best policies may take too many steps to end. Give a larger tol, or a gamma below 1"
     return AccuracyError(f"{reached}, where {wanted:.2g} is needed: {cause}.", bound)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -46,7 +46,8 @@ def device_for(rows: Rows, sweeps: int, device: str) -> str:
 class Schedule:
     """The model in force at each step: one for all, a list, or a function of the step, counted from 0."""
 
-    def __init__(self, model: Any, steps: Any) -> None:
+    def __init__(self, model: Any, steps: Any, require: Callable[[Any], Model] = require_model) -> None:
+        self._require = require
         listed = isinstance(model, Sequence) and not isinstance(model, str)
         self.steps = len(model) if listed and steps is None else read_steps(steps)
         self.varies = listed or callable(model)
@@ -55,14 +56,14 @@ class Schedule:
                 f"The list holds {len(model)} models for {self.steps} steps. Give one per step, and at least one."
             )
         self._source = model.__getitem__ if listed else model
-        self.first = self._fetch(0) if self.varies else require_model(model)
+        self.first = self._fetch(0) if self.varies else require(model)
 
     def __repr__(self) -> str:
         return f"Schedule({self.steps:,} step{'s' * (self.steps != 1)}, beginning with {self.first!r})"
 
     def _fetch(self, step: int) -> Model:
         with blaming(f"At step {step}"):
-            return require_model(self._source(step))
+            return self._require(self._source(step))
 
     def at(self, step: int) -> Model:
         if not self.varies or step == 0:

@@ -14,6 +14,7 @@ from sojourn.kernels.arrays import Array, frozen, largest_finite
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
 from sojourn.models.labels import plain
+from sojourn.models.layout import Layout
 from sojourn.models.numbers import as_typed
 from sojourn.models.policies import Choices, Policy
 from sojourn.models.rationals import rational_rows
@@ -42,10 +43,13 @@ class Solution(LabelledVector):
     (9.4, 'study')
     """
 
-    def __init__(self, model: Model, answer: Answer, method: str, choices: Choices) -> None:
-        super().__init__(answer.values, model.states, "value", float(answer.error_bound))
+    def __init__(
+        self, model: Model, answer: Answer, method: str, choices: Choices, layout: Layout | None = None
+    ) -> None:
+        self.layout = layout or model.layout  # names the states and the chosen pairs, even if `model` is only a block
+        super().__init__(answer.values, self.layout.states, "value", float(answer.error_bound))
         self.model = model
-        self.states = model.states
+        self.states = self.layout.states
         self.method = method
         self.iterations = answer.iterations
         self.precision = answer.precision
@@ -57,12 +61,14 @@ class Solution(LabelledVector):
         if not isinstance(self.model, MDP):
             return None
         if self.choices.deterministic:
-            return Policy(self.model.layout, self.choices.pairs)
-        return self.choices.to_dict(self.model.layout)
+            return Policy(self.layout, self.choices.pairs)
+        return self.choices.to_dict(self.layout)
 
     @cached_property
     def q(self) -> Array:
         """r + gamma P v for each row of the model's P. NaN where an action may lead both to inf and to -inf."""
+        if len(self.values) < self.model.n_states:
+            raise ModelError("Q-values need the values of all states, which were not gathered on this rank.")
         rows, gamma = self.model.rows, self.model.given_gamma or 0.0
         exact = self.values.dtype == object
         rows, gamma = (rational_rows(self.model.draft.rows, True), as_typed(gamma)) if exact else (rows, float(gamma))
@@ -73,6 +79,10 @@ class Solution(LabelledVector):
     def q_matrix(self) -> LabelledMatrix:
         """Q by state and action: -inf (inf for costs) where the action is unavailable, and 0 in a terminal state."""
         model = self._decisions()
+        if model.rows.n_states < model.n_states:
+            raise ModelError(
+                "This rank holds one block of the model. Use .q, which has an entry for each of its pairs."
+            )
         shape = model.n_states, len(model.actions)
         if math.prod(shape) > DENSE_LIMIT:
             raise ModelError(f"A Q matrix of shape {shape} is too large. Use .q, which has one entry per pair.")
@@ -137,7 +147,7 @@ class Solution(LabelledVector):
         columns = {"state": [str(self.states[at]) for at in shown]}
         columns["value"] = [digits(self.values[at], self.error_bound) for at in shown]
         if isinstance(self.model, MDP) and self.choices.deterministic:
-            actions = self.model.layout.action_labels(self.choices.pairs[shown])
+            actions = self.layout.action_labels(self.choices.pairs[shown])
             columns["action"] = ["" if action is None else str(action) for action in actions]
         accuracy = f"within {bound_text(self.error_bound)}" if self.error_bound else "exact"
         table = text_table(list(columns), list(zip(*columns.values(), strict=True)), len(self))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
@@ -10,16 +9,17 @@ from sojourn.backends.choice import check_device
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats
 from sojourn.models.continuous import GridMDP
-from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.finite import Model
 from sojourn.models.functions import InfiniteModel
 from sojourn.models.lqr import LQR
-from sojourn.models.numbers import Number, as_number
 from sojourn.models.policies import Choices, read_policy, require_model
 from sojourn.models.pomdp import POMDP
 from sojourn.models.rationals import rational_chain, rational_rows
 from sojourn.solvers.grids import GridSolution
 from sojourn.solvers.optimum import Problem, optimise
-from sojourn.solvers.search import METHODS
+from sojourn.solvers.questions import check_method, method_used
+from sojourn.solvers.questions import discount_of as discount_of
+from sojourn.solvers.questions import read_tol as read_tol
 from sojourn.solvers.solution import Solution
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ def solve(
     `error_bound` of `values`. That is at most `tol`, or by default 1e-8 times the largest finite |value|.
 
     `method` is "auto", "direct", "value_iteration", "gauss_seidel", "policy_iteration", "modified_policy_iteration"
-    or "linear_program". `device` is "auto", "numpy" (compiles nothing) or "cpu" (compiled, on every core).
+    or "linear_program". `device` is "auto", "numpy" (compiles nothing), "cpu" (compiled, on every core), "gpu" (one
+    NVIDIA card) or "mpi" (all ranks together, each with the whole model or one block of it; gamma below 1).
     `exact=True` returns `Fraction`s, reading 0.55 as 11/20.
 
     For a `POMDP`, `tol` is the gap between the bounds at the start belief, and the search stops after `time_limit`
@@ -68,6 +69,11 @@ def solve(
         "exact": exact,
         "time_limit": time_limit is not None,
     }
+    if device == "mpi":
+        from sojourn.solvers.mpi.discounted import BEST, solve_together
+
+        _refuse_options(model, options, allowed="method device exact")
+        return solve_together(model, BEST, tol, method, exact)
     if isinstance(model, POMDP):
         from sojourn.solvers.pomdp.anytime import solve_pomdp
 
@@ -106,6 +112,10 @@ def evaluate(
     >>> evaluate(sj.examples.student_mdp(), "uniform", exact=True)["Class 3"]
     Fraction(96, 13)
     """
+    if device == "mpi":
+        from sojourn.solvers.mpi.discounted import solve_together
+
+        return solve_together(mdp, policy, tol, method, exact)
     gamma, choices = discount_of(mdp), read_policy(mdp, policy)
     problem = Problem(
         choices.chain(mdp.rows), gamma, mdp.states, mdp.sense, lambda typed: rational_chain(mdp, choices, typed)
@@ -119,39 +129,15 @@ def _refuse_options(model: object, given: dict[str, bool], allowed: str) -> None
             raise ModelError(f"{name}= does not apply to this {type(model).__name__}. Leave it out.")
 
 
-def discount_of(model: Model) -> Number:
-    """The model's gamma, which a value over an infinite horizon cannot do without."""
-    if isinstance(require_model(model), MarkovChain):
-        raise ModelError(
-            "A MarkovChain has no rewards to value. In a file, add rewards or a reward column; "
-            "in Python, use MRP(chain.P, r, gamma, states=chain.states)."
-        )
-    if model.given_gamma is None:
-        raise ModelError(
-            "The model has no gamma, and none is guessed. Give gamma= (1 for no discount); in Python, "
-            "model.replace(gamma=0.9) makes a copy with one."
-        )
-    return model.given_gamma
-
-
-def read_tol(tol: Any) -> float | None:
-    if tol is not None and not 0 < (tol := float(as_number(tol, "tol"))) < math.inf:
-        raise ModelError(f"tol is {tol}, but must be a positive number. For no error at all, use exact=True.")
-    return tol
-
-
 def _solution(
     model: Model, problem: Problem, choices: Choices | None, tol: Any, method: str, device: str, exact: bool
 ) -> Solution:
-    if method not in METHODS:
-        raise ModelError(f"method is {method!r}. Choose from {', '.join(map(repr, METHODS))}.")
+    check_method(method)
     check_device(device)
     answer = optimise(problem, read_tol(tol), method, device, exact)
     if len(model.terminal_positions) and not exact:
         values = answer.values.copy()
         values[model.terminal_positions] = 0
         answer = replace(answer, values=values)
-    if method == "auto" or answer.precision == "rational":
-        method = "policy_iteration"  # what both are, however roughly or exactly they evaluate
     kind = GridSolution if isinstance(model, GridMDP) and choices is None else Solution
-    return kind(model, answer, method, choices or Choices.certain(answer.policy))
+    return kind(model, answer, method_used(method, answer), choices or Choices.certain(answer.policy))

@@ -34,12 +34,18 @@ def command(
     output: options.Output = None,
 ) -> None:
     """Find each state's value and best action, with a proven error bound."""
+    from sojourn.cli.ranks import refuse_repeating
     from sojourn.cli.solving import Request, answer
-    from sojourn.io.files import load
+
+    if device == "mpi":
+        from sojourn.mpi import load
+    else:
+        from sojourn.io.files import load  # type: ignore[assignment]
 
     request = Request(
         gamma=gamma, average=average, horizon=horizon, history=history, policy=policy, exact=exact, explain=explain,
         tol=tol, time_limit=time_limit, method=method, device=device,
     )  # fmt: skip
     request.check(output)
+    refuse_repeating(device)
     answer(load(model, gamma, reward, terminal, sense, normalize), request, as_json, output)

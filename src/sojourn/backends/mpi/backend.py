@@ -1,0 +1,144 @@
+"""The MPI backend: the CPU's kernels on each rank's own rows, and PETSc for what ties the ranks together."""
+
+from __future__ import annotations
+
+import copy
+import math
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from sojourn.backends import linear
+from sojourn.backends.chain import NOTHING, Chains
+from sojourn.backends.mpi.halo import halo_for
+from sojourn.backends.mpi.krylov import Krylov, user_chose_solver
+from sojourn.backends.mpi.world import world
+from sojourn.backends.parts import Parts
+from sojourn.backends.protocol import Effort, Sweep, Vector
+from sojourn.backends.sweeps import Sweeper, sweeper_for
+from sojourn.kernels import compensated
+from sojourn.kernels.arrays import Array, Floats, Ints, frozen, unsigned
+from sojourn.models.rows import Rows
+
+_KRYLOV_STEPS = 200  # about what assembling a matrix and solving with it cost, in Jacobi steps
+
+
+class MpiBackend:
+    """Vectors are NumPy arrays over this rank's states, and a policy holds positions among this rank's pairs.
+
+    `rows` is the rank's block, which may be empty. All ranks make the same calls. See `Backend` for what each does.
+    """
+
+    small = relaxes = False
+
+    def __init__(self, rows: Rows, gamma: float) -> None:
+        self._world = world()
+        shapes = self._world.each((rows.n_states, rows.n_pairs, rows.n_entries, rows.roundoff, user_chose_solver()))
+        counts, pairs, entries, roundoffs, chosen = zip(*shapes, strict=True)
+        self.gamma, self.n_states, self.roundoff = float(gamma), sum(counts), max(roundoffs)
+        self.choices = sum(pairs) / self.n_states
+        self._mixes_fast = not any(chosen)
+        self._halo = halo_for(rows, list(counts), sum(entries))
+        self._room = self._halo.room()
+        self._krylov = Krylov(rows, self.gamma, self.n_states, self.roundoff)
+        self.rows = self._halo.rows
+        if rows.n_states:
+            self._parts, self._chains = Parts(rows.indptr.take(rows.offsets)), Chains(self.rows)
+
+    def close(self) -> None:
+        """Free what PETSc holds for this backend and its twins."""
+        self._krylov.release()
+        self._halo.release()
+
+    @property
+    def r(self) -> Floats:
+        return self.rows.r
+
+    def upload(self, array: Array) -> Array:
+        return unsigned(array.astype(self.rows.indices.dtype)) if array.dtype.kind in "iu" else array.astype(float)
+
+    def download(self, vector: Array) -> Array:
+        return vector.astype(np.int64) if vector.dtype.kind == "u" else vector
+
+    def zeros(self) -> Floats:
+        return np.zeros(self.rows.n_states)
+
+    def with_rewards(self, r: Floats) -> Self:
+        vars(self).pop("_sweeper", None)  # it holds bounds on q
+        twin = copy.copy(self)
+        twin.rows = self.rows.with_rewards(r)
+        return twin
+
+    @cached_property
+    def _sweeper(self) -> Sweeper:
+        return sweeper_for(self.rows, self.gamma, self._parts, self._chains)
+
+    def _spread(self, own: Floats, room: Floats | None = None) -> Floats:
+        return self._halo.spread(np.require(own, np.float64, ["C", "W"]), self._room if room is None else room)
+
+    def extremes(self, vector: Floats) -> tuple[float, float]:
+        return self._world.extremes(float(vector.min(initial=math.inf)), float(vector.max(initial=-math.inf)))
+
+    def total(self, vector: Array) -> float:
+        return self._world.total(float(vector.sum()))
+
+    def greedy(self, v: Floats | None) -> Sweep:
+        seen = None if v is None else self._spread(v)
+        values, policy = np.empty(0), self.rows.pattern[0][:0].copy()
+        if self.rows.n_states:
+            sweep = self._sweeper.greedy(seen)  # its extremes take the first entries of `seen` for this rank's own
+            values, policy = sweep.values, sweep.policy
+        return Sweep(values, policy, *self.extremes(values if v is None else values - v))
+
+    def propagate(self, policy: Ints, x: Floats) -> Floats:
+        seen, out = self._spread(x), np.empty(len(x))
+        if len(x):
+            self._chains.of(policy).step(self.gamma, NOTHING, seen, out)
+        return out
+
+    def evaluate(
+        self, policy: Ints, rhs: Floats, tol: float, transpose: bool = False, effort: Effort = "full"
+    ) -> Vector:
+        rhs = np.require(rhs, np.float64, ["C", "W"])
+        low, high = self.extremes(rhs)
+        size = max(-low, high)
+        if not 0 < size < math.inf:
+            return rhs.copy()
+        if self._mixes_fast and effort in ("quick", "full") and not transpose:
+            if (x := self._jacobi(policy, rhs, size, tol)) is not None:
+                return x
+            self._mixes_fast = False
+        return self._krylov.solve(policy, rhs, tol, transpose, effort)
+
+    def _jacobi(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
+        chain = self._chains.of(policy) if len(rhs) else None
+        buffers, change = [np.empty(len(rhs)), np.empty(len(rhs))], np.empty(len(rhs))
+
+        def step(x: Floats) -> tuple[Floats, float, float]:
+            buffers.reverse()
+            seen = self._spread(x)
+            if chain is not None:
+                chain.step(self.gamma, rhs, seen, buffers[0])
+            return buffers[0], *self.extremes(np.subtract(buffers[0], x, out=change))
+
+        return linear.jacobi(step, rhs, self.gamma, tol, size, _KRYLOV_STEPS, self.gamma < 1)
+
+    def sweep_in_place(self, v: Floats) -> None:
+        raise NotImplementedError("A sweep in the order of the states is serial.")
+
+    def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
+        return False
+
+    def advantages(self, high: Floats, low: Floats) -> tuple[Floats, float]:
+        rows, seen = self.rows, (self._spread(high), self._spread(low, self._halo.room()))
+        offsets, indptr, indices = rows.pattern
+        first, out = rows.first_state, np.empty(rows.n_pairs)
+        offsets = frozen(np.pad(offsets, (first, 0)))  # so that a state's number is also its place in the vectors
+        rewards = (rows.r, False) if rows.rewards is None else (rows.rewards, True)
+        arrays = offsets, indptr, indices, rows.given, *rewards, self.gamma, *seen, rows.wobble, out
+
+        def part(start: int, stop: int) -> float:
+            return float(compensated.advantages.compiled(first + start, first + stop, *arrays))
+
+        return out, self._world.largest(max(self._parts.run(part)) if rows.n_states else 0.0)
