@@ -33,6 +33,7 @@ class Absorption(Shown):
 
     @cached_property
     def transient(self) -> Labels:
+        """The states that are sooner or later left for good."""
         return Labels(self.states.take(self._transient))
 
     @cached_property
@@ -93,7 +94,7 @@ class Absorption(Shown):
 def absorption(model: Any, *, policy: Any = None) -> Absorption:
     """Where a chain ends up (`.probabilities`), after how many `.steps`, and its visits until then (`.fundamental`).
 
-    The discount plays no part.
+    The discount plays no part. An MDP needs a `policy`, in any form that `induce` takes.
 
     >>> ruin = absorption(sj.MarkovChain({1: {0: 0.5, 2: 0.5}, 2: {1: 0.5, 3: 0.5}}, terminal=[0, 3]))
     >>> round(ruin.probabilities[1, 3], 6), round(ruin.steps[1], 6), round(ruin.fundamental[1, 2], 6)

@@ -25,7 +25,8 @@ _BLAS_SPEED = 20  # multiplications in the time that a sparse entry takes
 def distribution(model: Any, start: Any = None, steps: Any = None, *, policy: Any = None) -> LabelledMatrix:
     """The distribution start P^t for t = 0..steps, a row each; or only at the steps in a list.
 
-    `start` is a state or weights over states, which are scaled to sum to one.
+    `start` is a state or weights over states, which are scaled to sum to one; by default it is the model's own.
+    An MDP needs a `policy`, in any form that `induce` takes.
 
     >>> distribution(sj.MarkovChain([[0.5, 0.5], [0, 1]], states=["up", "down"]), "up", 2)
     step    up  down
@@ -48,7 +49,7 @@ def distribution(model: Any, start: Any = None, steps: Any = None, *, policy: An
             f"{max(times):,} steps of a chain with {chain.n_entries:,} transitions would take too long. "
             "Give fewer steps, or use stationary(model, start) for the long run."
         )
-    bound += (np.count_nonzero(x) + 2) * UNIT_ROUNDOFF * float(trace.max())
+    bound += (int(np.count_nonzero(x)) + 2) * UNIT_ROUNDOFF * float(trace.max())
     if not bound <= LOOSEST:
         raise AccuracyError(
             f"Over {max(times):,} steps, rounding could move a probability by {min(bound, 1):.2g}. "
@@ -64,8 +65,8 @@ def _times(steps: Any, width: int) -> range | list[int]:
         last = read_steps(steps)
         check_fits("The distribution at every step", last + 1, width, remedy)
         return range(last + 1)
-    if isinstance(steps, range):
-        check_fits("The distribution at these steps", len(steps), width, remedy)
+    if isinstance(steps, range) and steps:  # len() overflows on a long one
+        check_fits("The distribution at these steps", steps.index(steps[-1]) + 1, width, remedy)
     times = list(dict.fromkeys(read_steps(each) for each in steps))
     if not times:
         raise ModelError("steps is empty. Give a number of steps, or a list of them.")

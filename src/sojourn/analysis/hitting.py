@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,13 @@ class HittingValues(LabelledVector):
         return stacked(f"Hitting {self.name}, {accuracy}", super().__repr__())
 
 
+def _whole_policy(elsewhere: Callable[[], Ints], solved: Mask, pairs: Mask, chosen: Ints) -> Ints:
+    """In the `solved` states, what was `chosen` among the flagged `pairs`; in the others, what the graph decides."""
+    policy = elsewhere()
+    policy[solved] = np.flatnonzero(pairs)[chosen[: np.count_nonzero(solved)]]
+    return policy
+
+
 @dataclass(frozen=True, eq=False)
 class _Part(Problem):
     """A problem over some of a model's states, which messages name as the model does."""
@@ -80,7 +87,7 @@ class _Part(Problem):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hitting(Shown):
-    """The answers of `hitting`, each computed when it is first read."""
+    """The answers of `hitting` for a `model`, `sense` and `tol`, each computed when it is first read."""
 
     model: Model
     _goal: Mask
@@ -90,6 +97,7 @@ class Hitting(Shown):
 
     @property
     def target(self) -> list[Any]:
+        """The states to be reached."""
         return self.model.states.take(np.flatnonzero(self._goal))
 
     @cached_property
@@ -103,7 +111,8 @@ class Hitting(Shown):
         part = excerpt(rows.with_rewards(np.zeros(rows.n_pairs)), open_, pairs, prized=sure)
         answer = self._optimise(part, lambda nodes: np.flatnonzero(open_)[nodes])
         values[np.flatnonzero(open_)] = np.clip(answer.values[:-2], 0, 1)
-        return self._result(values, "probability", answer, open_, pairs)
+        policy = partial(_whole_policy, self._plain_policy, open_, pairs, answer.policy)
+        return HittingValues(self.model, values, "probability", float(answer.error_bound), policy)
 
     @cached_property
     def steps(self) -> HittingValues:
@@ -132,7 +141,8 @@ class Hitting(Shown):
         part = excerpt(rows, open_, pairs)
         answer = (self._arriving if choosing else self._optimise)(part, lambda nodes: np.flatnonzero(open_)[nodes])
         values[open_] = answer.values[:-1]
-        return self._result(values, name, answer, open_, pairs, plain)
+        policy = partial(_whole_policy, plain, open_, pairs, answer.policy)
+        return HittingValues(self.model, values, name, float(answer.error_bound), policy)
 
     def _optimise(self, rows: Rows, origin: Callable[[Ints], Ints]) -> Answer:
         problem = _Part(rows, 1.0, self.model.states, self.sense, origin=origin)
@@ -150,19 +160,6 @@ class Hitting(Shown):
         policy = np.empty(rows.n_states, dtype=np.int64)
         quotient.lift(graph, answer.policy, policy)
         return replace(answer, values=answer.values[quotient.node], policy=policy)
-
-    def _result(
-        self, values: Floats, name: str, answer: Answer, solved: Mask, pairs: Mask,
-        elsewhere: Callable[[], Ints] | None = None,
-    ) -> HittingValues:  # fmt: skip
-        chosen = answer.policy[: np.count_nonzero(solved)]
-
-        def policy() -> Ints:
-            whole = (elsewhere or self._plain_policy)()
-            whole[solved] = np.flatnonzero(pairs)[chosen]
-            return whole
-
-        return HittingValues(self.model, values, name, float(answer.error_bound), policy)
 
     @property
     def _decides(self) -> bool:

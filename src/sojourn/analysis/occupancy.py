@@ -30,7 +30,8 @@ def occupancy(
 
     With `start`, a state or weights over states, only that row is computed. Times the rewards, it gives the values.
     `as_distribution` multiplies by 1 - gamma, so that each row sums to one. With gamma 1, a recurrent state that can
-    be reached is visited `inf` times.
+    be reached is visited `inf` times. `gamma` is the model's own by default.
+    An MDP needs a `policy`, in any form that `induce` takes.
 
     >>> occupancy(sj.MarkovChain([[0, 1], [1, 0]]), start=0, gamma=0.5)
     state       visits
@@ -99,7 +100,7 @@ def _by_residual(chain: Rows, gamma: float, start: Floats) -> tuple[Floats, floa
             residual = arriving - x
             noise = float(terms @ arriving) * UNIT_ROUNDOFF + float(row_errors @ x)
             bound = 1.01 * (float(abs(residual).sum()) + noise) / (1 - gamma)
-            bound += np.count_nonzero(start) * UNIT_ROUNDOFF * (float(x.max()) + bound)
+            bound += int(np.count_nonzero(start)) * UNIT_ROUNDOFF * (float(x.max()) + bound)
             if bound <= RELATIVE_TARGET * x.max():
                 return x, bound
             if not bound < previous / 100 or bound < 3 * noise / (1 - gamma):

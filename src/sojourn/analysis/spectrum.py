@@ -26,7 +26,7 @@ _EXACT_STATES = 40  # up to here, a class whose eigenvalues are sensitive gets i
 
 
 class Spectrum(LabelledVector):
-    """Eigenvalues by falling modulus, read by rank from 0. They are real unless some are not.
+    """Eigenvalues by falling modulus, read by rank from 0. They are real unless some are not; `moduli` has their sizes.
 
     Each is within `error_bound` of an eigenvalue of P. If `backward` is set, as for a large class that is not
     reversible, that holds to first order, and what is proven is that each is an eigenvalue of a matrix within
@@ -44,6 +44,7 @@ class Spectrum(LabelledVector):
         return float(1 - self.moduli[1]) if len(self) > 1 else math.nan
 
     def to_polars(self) -> Any:
+        """A row per eigenvalue, with its rank, real and imaginary parts, and modulus."""
         parts = {"real": self.values.real, "imaginary": self.values.imag, "modulus": self.moduli}
         return polars_frame({"rank": self.labels, **parts})
 
@@ -64,13 +65,13 @@ class Spectrum(LabelledVector):
 def spectrum(model: Any, k: Any = None, *, policy: Any = None) -> Spectrum:
     """The `k` eigenvalues of P with the largest moduli, repeated ones included; by default 6. The first is 1.
 
-    Those of I - gamma P are 1 - gamma times these.
+    Those of I - gamma P are 1 - gamma times these. An MDP needs a `policy`, in any form that `induce` takes.
 
     >>> spectrum(sj.MarkovChain([[0.7, 0.3], [0.2, 0.8]])).values.round(9).tolist()
     [1.0, 0.5]
     """
     model = as_chain(model, policy, "spectrum")
-    if k is not None and (not isinstance(k, int | np.integer) or k < 1):
+    if k is not None and (isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1):
         raise ModelError(f"k is {k!r:.60}. Give how many eigenvalues you want: a whole number, 1 or more.")
     count = min(int(k or _DEFAULT_COUNT), model.n_states)
     classes = classes_of(model.rows)

@@ -19,7 +19,7 @@ def stationary(model: Any, start: Any = None, *, policy: Any = None) -> Distribu
     """The long-run share of time in each state: x = x P, summing to one. The chain may be periodic.
 
     With several recurrent classes the answer depends on `start`, a state or weights over states; the model's own
-    start is used if it has one.
+    start is used if it has one. An MDP needs a `policy`, in any form that `induce` takes.
 
     >>> stationary(sj.MarkovChain([[0.7, 0.3], [0.2, 0.8]], states=["dry", "wet"]))
     state  probability

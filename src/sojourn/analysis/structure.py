@@ -59,6 +59,7 @@ class Structure(Shown):
 
     @property
     def is_recurrent(self) -> Mask:
+        """A flag for each state."""
         return frozen(self._classes.recurrent.view())
 
     def _listed(self, chosen: Mask) -> list[list[Any]]:
@@ -95,6 +96,7 @@ class Structure(Shown):
 
     @property
     def irreducible(self) -> bool:
+        """Whether every state can reach every other."""
         return len(self._classes.closed) == 1
 
     @property
@@ -113,6 +115,7 @@ class Structure(Shown):
         return ClassDistributions(self._classes, self.states)
 
     def to_polars(self) -> Any:
+        """A row per state, with the number of its class and whether it is recurrent."""
         return polars_frame({"state": self.states, "class": self.class_of, "recurrent": self.is_recurrent})
 
     def __repr__(self) -> str:
@@ -129,6 +132,8 @@ class Structure(Shown):
 
 def structure(model: Any, *, policy: Any = None) -> Structure:
     """The communicating classes of a chain, which are recurrent, and their periods. Any positive chance is a link.
+
+    An MDP needs a `policy`, in any form that `induce` takes.
 
     >>> found = structure(sj.MarkovChain({"new": {"day": 1}, "day": {"night": 1}, "night": {"day": 1}}))
     >>> found.recurrent, found.transient, found.periods

@@ -24,6 +24,7 @@ from sojourn.solvers.verbs import discount_of
 
 _ELIMINATED_STATES = 200  # beyond this, a discounted sum is quicker by iteration
 _REFUSED = 1e-4  # a bound beyond this share of the largest variance
+_LEAST_REWARD = 1e-120  # below this, the squares of rounding errors underflow
 _MEAN_TARGET = 1e-14  # of the largest value: the variance rests on differences between values
 
 
@@ -36,16 +37,20 @@ class Variance(LabelledVector):
 
     @property
     def sd(self) -> LabelledVector:
+        """The standard deviation of the return."""
         roots = np.sqrt(self.values)
         finite = roots[np.isfinite(roots)]
         bound = self.error_bound / max(finite.min(initial=math.inf), math.sqrt(self.error_bound), 1e-300)
-        return LabelledVector(roots, self.labels, "sd", bound + 4 * UNIT_ROUNDOFF * (finite.max(initial=0) + bound))
+        return LabelledVector(
+            roots, self.labels, "sd", float(bound + 4 * UNIT_ROUNDOFF * (finite.max(initial=0) + bound))
+        )
 
 
 def return_variance(mrp: Any, *, policy: Any = None) -> Variance:
     """The variance of the discounted return from each state, with transition rewards and `reward_sd` counted.
 
     It solves w = E[(reward + gamma v' - v)^2] + reward_sd^2 + gamma^2 P w, which subtracts no squares.
+    An MDP needs a `policy`, in any form that `induce` takes.
 
     >>> flips = sj.MRP({"toss": {"toss": 0.5, "done": 0.5}}, r=[1, 0], gamma=1, terminal=["done"])
     >>> round(return_variance(flips)["toss"], 9)
@@ -54,6 +59,10 @@ def return_variance(mrp: Any, *, policy: Any = None) -> Variance:
     gamma = float(discount_of(mrp))
     model = as_chain(mrp, policy, "return_variance")
     chain = model.rows
+    if 0 < (size := max(abs(chain.entry_rewards()).max(), model.reward_sd)) < _LEAST_REWARD:
+        raise ModelError(
+            f"No reward exceeds {size:.2g}, so the variance underflows float64. Give them in smaller units."
+        )
     live = np.ones(chain.n_states, dtype=bool) if gamma < 1 else _transient(model)
     noisy = np.full(chain.n_states, model.reward_sd > 0)
     noisy[model.terminal_positions] = live[model.terminal_positions] = False

@@ -46,19 +46,13 @@ def end_components(graph: Graph, allowed: Mask | None = None) -> EndComponents:
     """The maximal end components that use only the allowed pairs. In a chain, they are the recurrent classes."""
     allowed = graph.usable if allowed is None else allowed
     # Loops are set aside, so that a state with nothing else drops out in the pruning and not a whole round later.
-    groups: Ints
-    moving, groups = allowed & ~graph.loops, np.arange(graph.rows.n_states)
+    moving = graph.pruned(allowed & ~graph.loops)
     while moving.any():
-        moving = graph.pruned(moving)
-        if not moving.any():
-            groups = np.arange(graph.rows.n_states)
+        groups = graph.components(moving)[1]
+        if np.array_equal(staying := graph.staying(groups, moving), moving):
             break
-        _, groups = graph.components(moving)
-        inner = graph.staying(groups, moving)
-        if np.array_equal(inner, moving):
-            break
-        moving = inner
-        if not moving.any():
-            groups = np.arange(graph.rows.n_states)
+        moving = graph.pruned(staying)
+    else:
+        groups = np.arange(graph.rows.n_states)
     inner = moving | (allowed & graph.loops)
     return EndComponents.numbered(groups, graph.any_pair(inner), inner)

@@ -184,7 +184,8 @@ def discretize(
     `step(x, a)` returns (next state, reward) for arrays of points; with `shocks` it is `step(x, a, w)`, called for one
     node w at a time. `grid` and `actions` are each an array, or a list of one per variable; x or a then has a row per
     variable. `shocks` is (nodes, weights) or {node: weight}. A reward of -inf (inf for costs) marks an action as
-    unavailable. `terminal(x)` flags the points where the process ends.
+    unavailable. `terminal(x)` flags the points where the process ends. `normalize=True` rescales the shocks' weights.
+    `sense` and the `options` `start` (a point), `sets` and `discount_rate` are as for an `MDP`.
 
     >>> model = discretize(lambda x, a: (x / 2 + a, -x * x), np.linspace(-1, 1, 5), [-0.25, 0.25], gamma=0.9)
     >>> model.states, model.P[[0]].toarray()
@@ -202,6 +203,8 @@ def discretize(
             raise ModelError(
                 f"Axis {number} of the grid is {axis!s:.60}. Give two or more numbers in increasing order."
             )
+        if not (math.isfinite(float(axis[-1]) - float(axis[0])) and np.diff(axis.astype(float)).all()):
+            raise ModelError(f"float64 cannot hold the distances on axis {number} of the grid. Shift or rescale it.")
     if not choices.flat and any(axis.dtype.kind == "U" for axis in choices.axes):
         raise ModelError("actions has several axes, so they must hold numbers. Code the named ones as 0, 1, ...")
     nodes, chances = _read_shocks(shocks, normalize)

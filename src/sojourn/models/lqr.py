@@ -22,9 +22,10 @@ _ROUNDING = 1e-9  # the share by which a computed matrix may miss being symmetri
 class LQR:
     """The system x' = Ax + Bu + w, in which a step costs x'Qx + u'Ru + 2x'Nu.
 
-    With n states and m controls, A and Q are (n, n), B and N are (n, m), and R is (m, m). `noise` is the (n, n)
-    covariance of w, which has mean zero. For Q, R and `noise` a vector is the diagonal, and a number a multiple of
-    the identity. The cost is minimised over the controls that stabilise the system: gamma^t |x|^2 must tend to 0.
+    With n states and m controls, `A` and `Q` are (n, n), `B` and `N` are (n, m), and `R` is (m, m). `noise` is the
+    (n, n) covariance of w, which has mean zero. For `Q`, `R` and `noise` a vector is the diagonal, and a number a
+    multiple of the identity. The discount is `gamma`, or else given by `discount_rate`. The cost is minimised over
+    the controls that stabilise the system: gamma^t |x|^2 must tend to 0.
 
     >>> LQR([[1, 1], [0, 1]], [0, 1], Q=[1, 0], R=0.5, gamma=0.95)
     LQR(2 states, 1 control, gamma=0.95)
@@ -68,10 +69,12 @@ class LQR:
 
     @property
     def n_states(self) -> int:
+        """The length of x."""
         return len(self.A)
 
     @property
     def n_controls(self) -> int:
+        """The length of u."""
         return len(self.R)
 
     def replace(self, **changes: Any) -> LQR:
@@ -138,14 +141,10 @@ def read_form(values: Any, name: str, size: int, noun: str) -> Floats:
             f"{name} has shape {matrix.shape}, but needs ({size}, {size}). Give it a row and a column per {noun}."
         )
     for i, j in np.argwhere(abs(matrix / 2 - matrix.T / 2) > _ROUNDING * abs(matrix).max())[:1].tolist():
+        remedy = "C @ C.T for shocks loaded by C" if name == "noise" else f"({name} + {name}.T) / 2"
         raise ModelError(
             f"{name} is not symmetric: {name}[{i}, {j}] is {matrix[i, j]:.12g} and {name}[{j}, {i}] is "
-            f"{matrix[j, i]:.12g}. Correct it"
-            + (
-                ", or give C @ C.T for shocks loaded by C."
-                if name == "noise"
-                else f", or give ({name} + {name}.T) / 2."
-            )
+            f"{matrix[j, i]:.12g}. Correct it, or give {remedy}."
         )
     return matrix
 

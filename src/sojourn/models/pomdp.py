@@ -44,6 +44,7 @@ class POMDP:
     `P` and `r` are as for an `MDP`, in which every state has every action; `r` may also have shape (S, A, S, O).
     `Z` has shape (S, A, O), or (S, O) if the action makes no difference, or is nested mappings or a frame.
     `start` is the first belief: a state, or weights over states. By default it is uniform.
+    `states`, `actions` and `observations` are labels, and `mdp` is the same process with its state in view.
     The options `terminal`, `normalize`, `sets` and `discount_rate` are those of every finite model.
 
     >>> POMDP([[[1, 0]], [[0, 1]]], Z=[[0.8, 0.2], [0.3, 0.7]], r=[1, 0], gamma=0.9)

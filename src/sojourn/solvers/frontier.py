@@ -79,11 +79,8 @@ class FrontierSolution(LabelledVector):
             return super().__getitem__(key)
         if isinstance(key, tuple) and len(key) == 2 and key not in found and key[0] in self.states and self.policy:
             low, high = self._q_bounds(*key)
-            if (
-                (high - low) / 2
-                <= self.error_bound + 4 * self._explored.rows.roundoff * (abs(low) + abs(high))
-                < np.inf
-            ):
+            rounding = 4 * self._explored.rows.roundoff * (abs(low) + abs(high))
+            if (high - low) / 2 <= self.error_bound + rounding < np.inf:
                 return low / 2 + high / 2
             raise LabelError(f"The Q-value of {key!r} is known only to lie in [{low:.6g}, {high:.6g}]. Lower tol.")
         known = f"is known only to lie in [{self.lower[key]:.6g}, {self.upper[key]:.6g}]" if key in found else None

@@ -16,12 +16,9 @@ from sojourn.kernels.enclosures import Ball, Dyadic, positive
 from sojourn.models.lqr import LQR
 from sojourn.solvers.answer import Target
 from sojourn.solvers.definite import relative_error
-from sojourn.solvers.lqr_horizon import solve_lqr_horizon
 from sojourn.solvers.regulators import LQRSolution
 from sojourn.solvers.riccati import LEAST_MARGIN, Step, joint_cost, rounding_margin, symmetric, within
 from sojourn.solvers.verbs import read_tol
-
-__all__ = ["solve_lqr", "solve_lqr_horizon"]
 
 _BREAKDOWN = (np.linalg.LinAlgError, ValueError, OverflowError)
 _DOUBLINGS = 64

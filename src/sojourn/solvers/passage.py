@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -101,14 +102,13 @@ class _Passage:
         if self._reduction is None and not (pays.shape[1] <= 3 and self._drifts()):
             quick = max(_QUICK_WORK * stopping.n_entries * pays.shape[1], _SLIGHT_WORK)
             self._reduction = reduced(stopping, self._last, True, quick)
-        found = _eliminated(self._reduction, pays)
-        if found is None:
-            try:
-                found = _iterated(stopping, pays)
-            except AccuracyError:
-                self._reduction = self._reduction or reduced(stopping, self._last, True)
-                found = _eliminated(self._reduction, pays) or _through_traps(stopping, pays)
-        return found[0][:-1], found[1]
+        if self._reduction is None:
+            with suppress(AccuracyError):
+                values, bound = _iterated(stopping, pays)
+                return values[:-1], bound
+            self._reduction = reduced(stopping, self._last, True)
+        values, bound = _eliminated(self._reduction, pays) if self._reduction else _through_traps(stopping, pays)
+        return values[:-1], bound
 
     def _drifts(self) -> bool:
         """Whether walks from many states all end in a few times the width of a plane of this size."""
@@ -129,15 +129,13 @@ def all_visits(chain: Rows, states: Ints, gamma: float = 1.0) -> tuple[Floats, f
         return np.empty((0, 0)), 0.0
     with np.errstate(all="ignore"):
         stopping = with_exit(chain, states, gamma)
-        found = _eliminated(reduced(stopping, n, True) or DenseReduction(stopping, n), np.eye(n + 1, n))
-    if found is None:
+        values, bound = _eliminated(reduced(stopping, n, True) or DenseReduction(stopping, n), np.eye(n + 1, n))
+    return values[:-1], bound
+
+
+def _eliminated(reduction: Reduction, pays: Floats) -> tuple[Floats, float]:
+    if not reduction.sound:
         raise _too_long()
-    return found[0][:-1], found[1]
-
-
-def _eliminated(reduction: Reduction | None, pays: Floats) -> tuple[Floats, float] | None:
-    if reduction is None or not reduction.sound:
-        return None
     values = reduction.totals(pays)
     if not (largest := float(values.max())) < math.inf:
         raise _too_long()

@@ -26,9 +26,10 @@ from sojourn.solvers.riccati import Step, quadratic, trace_product
 def _value(points: Floats, P: Floats, constant: float) -> Any:
     with np.errstate(over="ignore", invalid="ignore"):
         cost = quadratic(points, P)
-    if not np.isfinite(cost).all():
+        total = cost + constant
+    if not np.isfinite(cost if math.isinf(constant) else total).all():
         raise ModelError(OVERFLOW)
-    return plain(cost + constant)
+    return plain(total)
 
 
 def _value_bound(points: Floats, P: Floats, X: Floats, constant: float, constant_bound: float) -> Any:
@@ -88,9 +89,12 @@ class LQRSolution(Shown):
     @cached_property
     def _constant(self) -> tuple[float, float]:
         gamma = self.model.gamma
-        cost, error = map(float, trace_product(self.P, self.spread, self.model.noise))
+        with np.errstate(over="ignore", invalid="ignore"):
+            cost, error = map(float, trace_product(self.P, self.spread, self.model.noise))
+        horizon = gamma / (1 - gamma) if gamma < 1 else 1.0
+        if not math.isfinite(horizon * (abs(cost) + error)):
+            raise ModelError(OVERFLOW)
         if gamma < 1:
-            horizon = gamma / (1 - gamma)
             return horizon * cost, horizon * error * (1 + 8 * UNIT_ROUNDOFF)
         if abs(cost) <= error and error:
             raise AccuracyError(

@@ -36,7 +36,8 @@ class POMDPSolution(Shown):
     """The optimal value of the start belief lies between `lower` and `upper`, and so does that of the policy `action`.
 
     `alpha_vectors` has a row for each plan, with its value in each state; `alpha_actions` are the plans' first actions.
-    `obstacle` is what kept the gap from its target, if anything did.
+    `obstacle` is what kept the gap from its target, if anything did. The search took `iterations` rounds, and kept
+    `n_beliefs` beliefs.
     """
 
     model: POMDP
@@ -55,10 +56,12 @@ class POMDPSolution(Shown):
 
     @property
     def converged(self) -> bool:
+        """Whether the gap met its target."""
         return self.obstacle is None
 
     @property
     def gap(self) -> float:
+        """`upper` less `lower`."""
         return self.upper - self.lower
 
     @property
