@@ -56,6 +56,8 @@ def test_periods_follow_the_calendar(step, times, begins):
         ({}, {"until": 5}, "Give a date"),
         ({}, {"step": 7}, "times are dates"),
         ({}, {"time": "day"}, "no column 'day'"),
+        ({"time": [1, 4]}, {"until": 0}, "make 0 rows"),
+        ({"id": [1] * 200, "time": [*range(199), 999], "reward": [1] * 200}, {}, "row 199, at 999"),
         ({"time": [0, 10**12]}, {}, "1,000,000,000,000 rows"),
     ],
 )

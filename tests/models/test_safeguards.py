@@ -115,3 +115,22 @@ def test_a_block_answers_for_its_own_states():
     for P in (np.empty((0, 5)), sparse.csr_array((0, 5))):
         for actions in (None, ["a", "b"]):
             assert sj.MDP.from_pairs(P, [], [0], 0.9, actions=actions, first_state=5).rows.n_states == 0
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: sj.MarkovChain([[2, 2], [0, 1]], normalize="no"),
+        lambda: sj.MarkovChain(np.eye(2), start={0: [1, 2]}),
+        lambda: sj.MarkovChain(np.eye(2), states=np.array(3)),
+        lambda: sj.MarkovChain(np.eye(2), sense=np.ones(2)),
+        lambda: sj.MDP.from_pairs(np.eye(2), [1, 2], [[0, 1], [2]]),
+        lambda: sj.MDP.from_pairs(np.eye(2), [1, 2], [0, 1, 2], actions=[[1], [2]]),
+        lambda: sj.MDP.from_pairs(np.eye(2), [1, 2], [0, 1, 2], first_state="0"),
+        lambda: sj.MDP.from_function(0, {0: ["go"]}, lambda s, a: [(1, 1, 0)]),
+        lambda: sj.MDP.from_gymnasium("FrozenPond-v1"),
+    ],
+)
+def test_odd_arguments_are_refused_by_name(build):
+    with pytest.raises(sj.ModelError):
+        build()

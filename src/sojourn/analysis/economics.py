@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -108,6 +108,8 @@ def cost_effectiveness(runs: Mapping[Any, Cohort], cost: Any = "cost", effect: A
     """
     if not isinstance(runs, Mapping) or len(runs) < 2 or not all(isinstance(run, Cohort) for run in runs.values()):
         raise ModelError("Give two or more results of cohort, by name: {'old': cohort(...), 'new': cohort(...)}.")
+    if not isinstance(cost, Hashable) or not isinstance(effect, Hashable):
+        raise ModelError("cost= and effect= take the names of rewards. Give the amounts to cohort, as rewards=.")
     effect = _other_reward(runs, cost) if effect is None else effect
     (costs, cost_error), (effects, effect_error) = _per_person(runs, cost, "cost"), _per_person(runs, effect, "effect")
     order = np.lexsort((-effects, costs))

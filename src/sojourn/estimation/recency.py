@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.estimation.coding import Place, factorise, sort_keys
-from sojourn.estimation.sources import Columns, open_log
+from sojourn.estimation.coding import factorise, sort_keys
+from sojourn.estimation.sources import Columns, is_name, open_log
 from sojourn.estimation.times import Step, read_step, time_values
 from sojourn.kernels.arrays import Array, Floats, Ints, owners, starts_of
 from sojourn.models.numbers import read_count
 from sojourn.models.results import polars_frame
 
-MOST_ROWS = 100_000_000  # some 6 GB while they are made
+MOST_ROWS = 100_000_000
 
 _MONDAY = np.datetime64("1970-01-05", "us")
 
@@ -40,7 +41,7 @@ class _Calendar:
         if self.step.unit == "day":
             return (times - _MONDAY) // self._span
         counts = times / self.step.length
-        if not abs(counts).max() < 2**52:
+        if not abs(counts).max(initial=0) < 2**52:
             raise ModelError(f"step is {self.step}, which is too short for times of {abs(times).max():g}. Lengthen it.")
         return np.floor(counts + 4 * np.spacing(abs(counts))).astype(np.int64)  # 0.3 / 0.1 is just under 3
 
@@ -83,44 +84,50 @@ def recency(
     >>> recency(purchases, until="2024-04-01").select("state", "reward").rows()
     [('r1', 0.0), ('r2', 15.0), ('r1', None)]
     """
-    longest, frequency = read_count(longest, "longest", 1, 10**6), read_count(frequency, "frequency", 1, 10**6)
-    # A file's header is the row that has the column named as the state.
-    source = open_log(
-        purchases, {"state": id, "id": id, "time": time, "reward": reward, "action": False, "weight": False}
-    )
-    ids, times, amounts = _read_columns(source, id, time, reward, length := read_step(step))
+    longest, frequency = read_count(longest, "longest", 1, 1000), read_count(frequency, "frequency", 1, 1000)
+    roles = {"id": id, "time": time} | ({} if reward is False else {"reward": reward})
+    source, length = _open(purchases, roles), read_step(step)
+    ids, times, amounts = _read_columns(source, roles, length)
     calendar = _calendar(times, length)
-    end = times.max(keepdims=True) if until is None else _read_end(until, times, length)
+    end = _last_time(times, calendar, source) if until is None else _read_end(until, times, length)
     seen, last = np.flatnonzero(times <= end), int(calendar.periods(end)[0])
     _, examples, customer = np.unique(sort_keys(ids, source.row_name)[seen], return_index=True, return_inverse=True)
-    periods, first = calendar.periods(times[seen]), np.full(len(examples), last)
-    np.minimum.at(first, customer, periods)
-    if not 0 < (count := (last - first).sum(dtype=float)) <= MOST_ROWS:
+    ages, lengths = last - calendar.periods(times[seen]), np.zeros(len(examples), dtype=np.int64)
+    np.maximum.at(lengths, customer, ages)
+    if not 0 < (count := lengths.sum(dtype=float)) <= MOST_ROWS:
         raise ModelError(
             f"Periods of {calendar.step} up to {end[0]} make {count:,.0f} rows after the first purchases; there "
             f"must be 1 to {MOST_ROWS:,}. Check the times, step= and until=."
         )
-    starts = starts_of(last - first)
-    owner, later = owners(starts), periods > first[customer]
-    row = (starts[customer] + periods - first[customer] - 1)[later]
-    earned = np.bincount(row, amounts[seen][later], starts[-1]).astype(float)
-    period = np.arange(len(owner)) - starts[owner] + first[owner] + 1
-    earned[period == last] = np.nan
+    starts = starts_of(lengths)
+    owner, repeat = owners(starts), ages < lengths[customer]
+    row = (starts[customer + 1] - 1 - ages)[repeat]
+    states = _states(np.bincount(row, minlength=len(owner)) > 0, starts[owner], longest, frequency)
+    age = starts[1:][owner] - np.arange(1, len(owner) + 1, dtype=starts.dtype)
+    earned = np.where(age > 0, np.bincount(row, amounts[seen][repeat], len(owner)), np.nan)
     coded = factorise(ids)
     names = polars_frame({"id": list(coded.labels)})["id"].gather(coded.codes[seen][examples])
-    states = _states(np.bincount(row, minlength=starts[-1]) > 0, starts[owner], longest, frequency)
-    log = polars_frame({"time": calendar.beginnings(period), "reward": earned}).fill_nan(None)
-    return log.insert_column(0, names.gather(owner)).insert_column(2, states)
+    dates = polars_frame({"time": calendar.beginnings(last - np.arange(lengths.max()))})["time"]
+    columns = names.gather(owner), dates.gather(age), states
+    return polars_frame({"reward": earned}).fill_nan(None).select(*columns, "reward")
 
 
-def _read_columns(source: Columns, id: Any, time: Any, reward: Any, step: Step | None) -> tuple[Any, Array, Floats]:
-    place: Place = source.row_name
-    roles = {"id": id, "time": time} | ({} if reward is False else {"reward": reward})
+def _open(purchases: Any, roles: Mapping[str, Any]) -> Columns:
+    for role, name in roles.items():
+        if not is_name(name):
+            raise ModelError(f"{role} is {name!r:.60}. Give the name of a column.")
+    unused = dict.fromkeys(("reward", "action", "weight", "ended"), False)
+    # A file's header is found as the row that names the state, for which the id stands in.
+    return open_log(purchases, {**unused, **roles, "state": roles["id"]})
+
+
+def _read_columns(source: Columns, roles: Mapping[str, Any], step: Step | None) -> tuple[Any, Array, Floats]:
+    place = source.row_name
     names = {role: source.require(name, role) for role, name in roles.items()}
     lengths = {len(source.columns[name]) for name in names.values()}
     if len(lengths) > 1 or lengths == {0}:
         raise ModelError(f"The columns have {sorted(lengths)} rows. Give an id, a time and a reward for each purchase.")
-    amounts = np.ones(lengths.pop()) if reward is False else source.numbers(names["reward"], place)
+    amounts = np.ones(lengths.pop()) if "reward" not in names else source.numbers(names["reward"], place)
     for row in np.flatnonzero(~np.isfinite(amounts))[:1].tolist():
         raise ModelError(f"The reward in {place(row)} is missing or infinite. Give a number, or leave the row out.")
     return source.ids(names["id"]), time_values(source.columns[names["time"]], place, step, local=True), amounts
@@ -134,22 +141,36 @@ def _calendar(times: Array, step: Step | None) -> _Calendar:
     return _Calendar(step or Step(1, "month"))
 
 
+def _last_time(times: Array, calendar: _Calendar, source: Columns) -> Array:
+    """One mistyped year would add idle years to every customer, so a few purchases far beyond the rest are refused."""
+    periods, row = calendar.periods(times), int(times.argmax())
+    early, late = np.quantile(periods, [0.01, 0.99], method="lower")
+    if len(times) >= 100 and periods[row] - late > 2 + (late - early) / 4:
+        raise ModelError(
+            f"The purchase in {source.row_name(row)}, at {times[row]}, comes {periods[row] - late:,} periods after 99% "
+            "of the others. Correct it, or say with until= when observation stopped."
+        )
+    return times[row : row + 1]
+
+
 def _read_end(until: Any, times: Array, step: Step | None) -> Array:
     dated = times.dtype.kind == "M"
     end = time_values([until], lambda _: "until=", step if dated else Step(1), local=True)
-    if dated != (end.dtype.kind == "M"):
+    if end.dtype.kind not in ("M" if dated else "iuf"):
         raise ModelError(f"until is {until!r}. Give a {'date' if dated else 'number'}, as the times are.")
     return end
 
 
 def _states(bought: Array, opening: Ints, longest: int, frequency: int) -> Any:
     """Each row's state, from the earlier rows of its customer, which begin at `opening` just after a purchase."""
-    rows = np.arange(len(bought))
+    rows = np.arange(len(bought), dtype=opening.dtype)
     resumed = np.maximum.accumulate(np.maximum(np.where(np.roll(bought, 1), rows, 0), opening))
     # A count over all time could only rise, and the fitted chain would turn everyone into a frequent buyer.
-    before = np.cumsum(bought) - bought
+    before = np.cumsum(bought, dtype=opening.dtype) - bought
     lately = before - before[np.maximum(rows - longest, opening)] + (rows - opening < longest)
     away, active = np.minimum(rows - resumed, longest - 1), np.clip(lately, 1, frequency) - 1
-    distinct, codes = np.unique(away * frequency + active, return_inverse=True)
+    keys = away * frequency + active
+    used = np.bincount(keys) > 0
+    distinct, codes = np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[keys]
     labels = [f"r{key // frequency + 1}" + f" f{key % frequency + 1}" * (frequency > 1) for key in distinct.tolist()]
     return polars_frame({"state": labels})["state"].gather(codes)

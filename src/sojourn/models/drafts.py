@@ -24,7 +24,7 @@ from sojourn.models.matrices import (
     read_matrix,
     read_square,
 )
-from sojourn.models.numbers import as_floats, as_number, as_numbers
+from sojourn.models.numbers import as_floats, as_number, as_numbers, is_sized, read_count
 from sojourn.models.rows import Rows
 from sojourn.models.validation import Draft
 
@@ -80,7 +80,7 @@ def from_action_matrices(Ps: Any, r: Any, states: Any, actions: Any) -> Draft:
     if isinstance(Ps, Mapping):
         actions = Labels(Ps if actions is None else actions, "action")
         Ps = _per_action(Ps, actions, "Ps")
-    if is_sparse(Ps) or not hasattr(Ps, "__len__") or len(Ps) == 0:
+    if not is_sized(Ps) or len(Ps) == 0:
         raise ModelError("Ps must be a list with one (states, states) matrix per action, and not be empty.")
     labels, matrices = optional_labels(states), []
     for position, P in enumerate(Ps):
@@ -89,7 +89,7 @@ def from_action_matrices(Ps: Any, r: Any, states: Any, actions: Any) -> Draft:
     draft = from_cube(interleave(matrices, "Ps"), labels, actions)
     if isinstance(r, Mapping) and r and all(map(_is_matrix, r.values())) and draft.layout.actions is not None:
         r = _per_action(r, draft.layout.actions, "r")
-    if isinstance(r, list | tuple | np.ndarray) and np.ndim(r[:0]) and len(r) and _is_matrix(r[0]):
+    if isinstance(r, list | tuple | np.ndarray) and is_sized(r) and len(r) and _is_matrix(r[0]):
         r = interleave([read_square(each, f"r[{at}]", labels)[0] for at, each in enumerate(r)], "r")
     return with_rewards(draft, r)
 
@@ -109,6 +109,7 @@ def _per_action(table: Mapping[Any, Any], actions: Labels, name: str) -> list[An
 
 def from_pairs(P: Any, offsets: Any, states: Any, actions: Any, first_state: int | None) -> Draft:
     """P[pair, s'], without rewards. `actions` names each pair, or each position within a state."""
+    first_state = None if first_state is None else read_count(first_state, "first_state")
     shape = tuple(getattr(P, "shape", ()))
     if first_state is not None and len(shape) == 2 and shape[0] == 0:  # a block without states
         P = Matrix(shape, np.zeros(1, np.int32), np.empty(0, np.int32), np.empty(0))
@@ -119,10 +120,10 @@ def from_pairs(P: Any, offsets: Any, states: Any, actions: Any, first_state: int
     offsets, widest = _read_offsets(offsets, pairs)
     if first_state is None and len(offsets) - 1 != n:
         raise ModelError(f"offsets has {len(offsets)} entries, but P has {n} states. Give {n + 1}, from 0 to {pairs}.")
-    if first_state is not None and not 0 <= first_state <= n - (len(offsets) - 1):
+    if first_state is not None and first_state > n - (len(offsets) - 1):
         raise ModelError(f"A block of {len(offsets) - 1} states cannot begin at state {first_state} of {n}.")
     codes = None
-    if actions is not None and hasattr(actions, "__len__") and len(actions) == pairs != widest:
+    if is_sized(actions) and len(actions) == pairs != widest:
         actions, codes = _distinct(actions)
     elif first_state is None or actions is None or len(actions := Labels(actions, "action")) < widest:
         actions = labels_for(actions, widest, "action")  # only a block may leave some of them unused
@@ -139,15 +140,18 @@ def from_pairs(P: Any, offsets: Any, states: Any, actions: Any, first_state: int
 
 
 def _distinct(labels: Any) -> tuple[Labels, Ints]:
-    if isinstance(labels, np.ndarray) and labels.dtype != object:
+    if isinstance(labels, np.ndarray) and labels.dtype != object and labels.ndim == 1:
         distinct, codes = np.unique(labels, return_inverse=True)
         return Labels(distinct, "action"), codes
-    actions = Labels(dict.fromkeys(map(plain, labels)), "action")
+    try:
+        actions = Labels(dict.fromkeys(map(plain, labels)), "action")
+    except TypeError as error:
+        raise ModelError(f"An action must be hashable ({error}). Use tuples, not lists.") from None
     return actions, actions.positions(labels)
 
 
 def _read_offsets(given: Any, pairs: int) -> tuple[Ints, int]:
-    offsets = np.asarray(on_host(given))
+    offsets = np.asarray(on_host(given) if hasattr(given, "shape") else as_numbers(given, "offsets"))
     if offsets.dtype.kind not in "iu":
         numbers = as_floats(as_numbers(given, "offsets"))
         if not ((numbers == np.floor(numbers)) & (abs(numbers) <= pairs)).all():

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sojourn.models.display import Shown
 from sojourn.models.exploration import Batch, Explorer, Rules
 from sojourn.models.finite import MDP, MRP, Model
 from sojourn.models.labels import Labels, listing, plain
-from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers
+from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers, read_sense
 from sojourn.models.transitions import Transitions
 
 MOST_STATES = 2**31 - 2
@@ -112,14 +113,14 @@ def from_functions(
     ends = terminal if callable(terminal) else set(listed).__contains__ if listed else None
     choices = _read_actions(actions) if issubclass(kind, MDP) else None
     limits = None if reward_range is None else _read_range(reward_range)
-    rules = Rules(choices, step, ends, _read_limit(max_states), limits, sense)
+    rules = Rules(choices, step, ends, _read_limit(max_states), limits, read_sense(sense))
     discount = as_gamma(gamma, options.pop("discount_rate", None))
     if limits is not None and discount is not None and discount < 1 and states is None:
         for name in options.keys() - {"normalize"}:
             raise ModelError(f"{name}= does not apply to an infinite model. Leave it out, or leave out reward_range.")
         return InfiniteModel(rules, tuple(weights), float(discount), **options)
     order = None if states is None else Labels(states)
-    explorer = Explorer(rules, [*weights, *(order or ())])
+    explorer = Explorer(rules, [*weights, *islice(order or (), rules.max_states + 1)])
     explorer.expand_all()
     table = explorer.table()
     if missing := [state for state in listed if state not in table.states]:
@@ -188,8 +189,13 @@ def _read_actions(actions: Any) -> Callable[[Any], Iterable[Any]]:
     if callable(actions):
         return actions
     if isinstance(actions, Mapping):
-        return dict(actions).__getitem__
+        return partial(_listed, dict(actions))
     return partial(_everywhere, list(Labels(actions, "action")))
+
+
+def _listed(actions: Mapping[Any, Any], state: Any) -> Any:
+    """A state that the mapping lacks has no action, and is refused as a dead end."""
+    return actions.get(state, ())
 
 
 def _everywhere(actions: list[Any], _: Any) -> list[Any]:

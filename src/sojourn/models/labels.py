@@ -14,6 +14,9 @@ import numpy as np
 
 from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import Array, Ints
+from sojourn.models.numbers import is_sized
+
+_MOST_LABELS = 2**40
 
 
 def plain(label: Any) -> Any:
@@ -29,6 +32,11 @@ def listing(labels: Iterable[Any], total: int, most: int = 6) -> str:
     """
     shown = ", ".join(repr(label) for label in itertools.islice(labels, most))
     return shown if total <= most else f"{shown} and {total - most:,} more"
+
+
+def _is_list(value: Any) -> bool:
+    """Whether a value can be gone through. An array without axes, or a sparse matrix, only claims so."""
+    return isinstance(value, Iterable) and (is_sized(value) or not hasattr(value, "__len__"))
 
 
 class Labels(Sequence[Any]):
@@ -48,7 +56,9 @@ class Labels(Sequence[Any]):
             self._items, self._positions = labels._items, labels._positions
         elif isinstance(labels, numbers.Integral | range):
             self._items = labels if isinstance(labels, range) else range(int(labels))
-        elif isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
+            if self._items[_MOST_LABELS:]:
+                raise ModelError(f"There are more than {_MOST_LABELS:,} {noun}s. Give their true number, or a list.")
+        elif isinstance(labels, str | set | frozenset) or not _is_list(labels):
             raise ModelError(f"The {noun}s are given as a {type(labels).__name__}. Give a list of labels, in order.")
         else:
             simple = isinstance(labels, np.ndarray) and labels.dtype.kind not in "MmO"
@@ -147,7 +157,7 @@ class Labels(Sequence[Any]):
             raise LabelError(f"There is no {self.noun} or set {chosen!r}. The sets are {listing(sets, len(sets))}.")
         if callable(chosen) and not isinstance(chosen, Iterable):
             return np.flatnonzero([bool(chosen(label)) for label in self])
-        if isinstance(chosen, str) or not isinstance(chosen, Iterable):
+        if isinstance(chosen, str) or not _is_list(chosen):
             return np.array([self.index(chosen)])
         if isinstance(chosen, Mapping) or (hasattr(chosen, "items") and getattr(chosen, "dtype", None) == np.bool_):
             chosen = self._flagged(dict(chosen))

@@ -17,7 +17,7 @@ from sojourn.models import drafts
 from sojourn.models.display import notebook_html, stacked, text_table
 from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
-from sojourn.models.numbers import Number, as_gamma, as_number
+from sojourn.models.numbers import Number, as_gamma, as_number, read_sense
 from sojourn.models.results import LabelledMatrix, digits, shown_positions
 from sojourn.models.rows import Rows
 from sojourn.models.starts import read_start
@@ -76,10 +76,11 @@ class Model:
     ) -> Self:
         for name in unknown:
             raise ModelError(f"{name}= is no option of this call. Choose from {', '.join(OPTIONS)}.")
-        if not isinstance(sets or {}, Mapping):
+        if not isinstance(sets, Mapping | None):
             raise ModelError(f"sets is a {type(sets).__name__}. Give {{name: states}}.")
-        if sense not in ("max", "min"):
-            raise ModelError(f"sense is {sense!r}. Give 'max' for rewards or 'min' for costs.")
+        if not isinstance(normalize, int | np.bool_ | None):
+            raise ModelError(f"normalize is {normalize!r:.60}. Give True or False.")
+        sense = read_sense(sense)
         noise = float(as_number(reward_sd, "reward_sd"))
         if not 0 <= noise < math.inf:
             raise ModelError(f"reward_sd is {noise}. Give a finite standard deviation, 0 or more.")

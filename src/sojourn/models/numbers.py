@@ -92,6 +92,21 @@ def as_typed(value: Number) -> Fraction:
     return simple if float(simple) == value else decimal
 
 
+def read_sense(sense: Any) -> str:
+    if not isinstance(sense, str) or sense not in ("max", "min"):
+        raise ModelError(f"sense is {sense!r:.60}. Give 'max' for rewards or 'min' for costs.")
+    return sense
+
+
+def is_sized(value: Any) -> bool:
+    """Whether `len` works, which it does not for every array that has the method."""
+    try:
+        len(value)
+    except TypeError:
+        return False
+    return True
+
+
 def as_gamma(gamma: Any, discount_rate: Any = None) -> Number | None:
     """The discount factor, from itself or from a rate; None if neither is given."""
     if discount_rate is not None:

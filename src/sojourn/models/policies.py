@@ -17,7 +17,7 @@ from sojourn.models.finite import MDP, MRP, Model
 from sojourn.models.labels import Labels, listing
 from sojourn.models.layout import Layout
 from sojourn.models.matrices import by_label, eager_frame, is_frame, is_keyed, is_sparse
-from sojourn.models.numbers import as_floats, as_numbers
+from sojourn.models.numbers import as_floats, as_numbers, is_sized
 from sojourn.models.rationals import SMALL_ENOUGH, rational_chain
 from sojourn.models.results import LabelledMatrix, import_pandas, pandas_index, polars_frame, shown_positions
 from sojourn.models.rows import LEAST_FLOAT, Rows
@@ -160,7 +160,7 @@ def read_policy(model: Model, policy: Any) -> Choices:
         return _from_entries(model, live, _look_up(_by_state(policy, model), model, live))
     if callable(policy):
         return _from_entries(model, live, [policy(state) for state in model.states.take(live)])
-    if isinstance(policy, str | Set) or not hasattr(policy, "__len__"):
+    if isinstance(policy, str | Set) or not (is_sized(policy) or is_sparse(policy)):
         raise ModelError(
             f"The policy is {policy!r:.60}. Give {{state: action}}, {{state: {{action: probability}}}}, an array of "
             "actions or of probabilities, a function of the state, or 'uniform'."

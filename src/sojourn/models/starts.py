@@ -32,7 +32,10 @@ def _weights(start: Any, states: Labels, sets: Mapping[str, Ints]) -> Floats:
     weights = np.zeros(len(states))
     if is_keyed(start):
         table = dict(start)
-        weights[states.positions(table)] = as_floats(as_numbers(list(table.values()), "start"))
+        given = as_floats(as_numbers(list(table.values()), "start"))
+        if given.ndim != 1:
+            raise ModelError(f"start is {start!r:.60}. Give each state one weight.")
+        weights[states.positions(table)] = given
     elif start in states or isinstance(start, str) or not hasattr(start, "__len__"):
         chosen = states.select(start, sets)
         weights[chosen] = 1 / max(len(chosen), 1)

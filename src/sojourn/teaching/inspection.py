@@ -18,7 +18,7 @@ from sojourn.models.labels import Labels
 from sojourn.models.layout import Layout
 from sojourn.models.lqr import LQR
 from sojourn.models.matrices import Matrix, is_frame, is_sparse, read_matrix
-from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers
+from sojourn.models.numbers import as_floats, as_gamma, as_number, as_numbers, read_sense
 from sojourn.models.pomdp import POMDP
 from sojourn.models.validation import Draft, validate
 from sojourn.solvers.schedule import Schedule
@@ -139,9 +139,7 @@ def _by_position(labels: Any, count: int, options: dict[str, Any]) -> None:
 
 def _settings(states: Labels, options: dict[str, Any], found: Findings) -> dict[str, Any]:
     """Takes the options on which the other faults depend, leaving out whatever is wrong with them."""
-    sense = options.pop("sense", "max")
-    if not isinstance(sense, str) or sense not in ("max", "min"):
-        options["sense"], sense = sense, "max"  # for the constructor to refuse
+    sense = found.attempt("option", partial(read_sense, options.pop("sense", "max"))) or "max"
     return {
         "terminal": _terminal(states, options.pop("terminal", None), options.get("sets"), found),
         "normalize": options.pop("normalize", False),

@@ -108,8 +108,10 @@ def iterate(
     ([22.471, 29.7, 36.929], 0.059)
     """
     bellman = Operator(model)
-    if method not in METHODS:
-        reason = "has no iterates; use solve" if method in ("direct", "linear_program") else "is not a textbook method"
+    if str(method) not in METHODS:
+        reason = (
+            "has no iterates; use solve" if str(method) in ("direct", "linear_program") else "is not a textbook method"
+        )
         raise ModelError(f"method {method!r} {reason}. iterate takes {', '.join(map(repr, METHODS))}.")
     if values is not None and policy is not None:
         raise ModelError(

@@ -43,7 +43,7 @@ def read_values(model: Model, values: Any) -> Floats:
 def _from_frame(table: Any, states: Labels) -> Any:
     frame = eager_frame(table)
     named = {str(name).strip().casefold(): name for name in frame.columns}
-    if "value" not in named and len(named) > 1:
+    if "value" not in named and len(named) != 1:
         raise ModelError(f"values has the columns {listing(named, len(named))}. Name them state and value.")
     column = frame.get_column(named.get("value", frame.columns[0]))
     if "state" in named:
