@@ -77,6 +77,7 @@ def from_cube(P: Any, states: Any, actions: Any) -> Draft:
 
 def from_action_matrices(Ps: Any, r: Any, states: Any, actions: Any) -> Draft:
     """Ps[a][s, s'], with r per state, per (state, action), or as one matrix per action."""
+    Ps, r = on_host(Ps), on_host(r)
     if isinstance(Ps, Mapping):
         actions = Labels(Ps if actions is None else actions, "action")
         Ps = _per_action(Ps, actions, "Ps")

@@ -14,6 +14,7 @@ import numpy as np
 
 from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import Array, Ints
+from sojourn.models.cupy_input import on_host
 from sojourn.models.numbers import is_sized
 
 _MOST_LABELS = 2**40
@@ -34,7 +35,7 @@ def listing(labels: Iterable[Any], total: int, most: int = 6) -> str:
     return shown if total <= most else f"{shown} and {total - most:,} more"
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
     """Whether a value can be gone through. An array without axes, or a sparse matrix, only claims so."""
     return isinstance(value, Iterable) and (is_sized(value) or not hasattr(value, "__len__"))
 
@@ -49,7 +50,7 @@ class Labels(Sequence[Any]):
     """
 
     def __init__(self, labels: int | Iterable[Hashable], noun: str = "state") -> None:
-        self.noun = noun
+        self.noun, labels = noun, on_host(labels)
         self._items: Sequence[Any]
         self._positions: dict[Any, int] | None = None
         if isinstance(labels, Labels):
@@ -58,7 +59,7 @@ class Labels(Sequence[Any]):
             self._items = labels if isinstance(labels, range) else range(int(labels))
             if self._items[_MOST_LABELS:]:
                 raise ModelError(f"There are more than {_MOST_LABELS:,} {noun}s. Give their true number, or a list.")
-        elif isinstance(labels, str | set | frozenset) or not _is_list(labels):
+        elif isinstance(labels, str | set | frozenset) or not is_list(labels):
             raise ModelError(f"The {noun}s are given as a {type(labels).__name__}. Give a list of labels, in order.")
         else:
             simple = isinstance(labels, np.ndarray) and labels.dtype.kind not in "MmO"
@@ -147,6 +148,7 @@ class Labels(Sequence[Any]):
         sets = sets or {}
         if chosen is None:
             return np.empty(0, dtype=np.int64)
+        chosen = on_host(chosen)
         if isinstance(chosen, bool | np.bool_) and not (len(self) and isinstance(self[0], bool)):
             raise ModelError(f"{chosen} does not say which {self.noun}s are meant. Give a list of them, or None.")
         if (position := self.find(chosen)) is not None:
@@ -157,7 +159,7 @@ class Labels(Sequence[Any]):
             raise LabelError(f"There is no {self.noun} or set {chosen!r}. The sets are {listing(sets, len(sets))}.")
         if callable(chosen) and not isinstance(chosen, Iterable):
             return np.flatnonzero([bool(chosen(label)) for label in self])
-        if isinstance(chosen, str) or not _is_list(chosen):
+        if isinstance(chosen, str) or not is_list(chosen):
             return np.array([self.index(chosen)])
         if isinstance(chosen, Mapping) or (hasattr(chosen, "items") and getattr(chosen, "dtype", None) == np.bool_):
             chosen = self._flagged(dict(chosen))

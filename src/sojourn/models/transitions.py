@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import Array, Ints, Mask, gather, index_type, starts_of
 from sojourn.kernels.threads import in_parallel
 from sojourn.models.drafts import optional_labels
-from sojourn.models.labels import Labels, listing, plain
+from sojourn.models.labels import Labels, is_list, listing, plain
 from sojourn.models.layout import Layout
 from sojourn.models.matrices import eager_frame, is_frame, is_keyed, states_named
 from sojourn.models.numbers import as_numbers
@@ -164,7 +164,7 @@ def _reordered(table: Transitions, states: Labels | None) -> Transitions:
 
 def _split(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
     form = f"({', '.join(names)})"
-    if isinstance(table, str) or not isinstance(table, Iterable):
+    if isinstance(table, str) or not is_list(table):
         raise ModelError(f"The transitions are a {type(table).__name__}. Give rows {form}, or read a file with load.")
     lengths = {len(names), len(names) - (names[-1] == "reward")}
     if isinstance(table, np.ndarray) and table.ndim == 2 and table.shape[1] in lengths:
