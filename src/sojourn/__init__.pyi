@@ -1,4 +1,5 @@
 from . import examples as examples
+from . import mpi as mpi
 from .analysis.absorption import absorption as absorption
 from .analysis.cohort import cohort as cohort
 from .analysis.discount import condition_number as condition_number
