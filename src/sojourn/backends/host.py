@@ -101,7 +101,7 @@ class NumpyBackend:
 
     def sweep_in_place(self, v: Floats) -> None:
         rows = self.rows
-        sweep = relaxation.sweep_in_place.sized(self._steps)
+        sweep = relaxation.sweep_in_place.sized(max(self._steps, rows.n_entries))
         sweep(*rows.pattern, rows.p, rows.r, self.gamma, v)
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:

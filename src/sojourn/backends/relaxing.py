@@ -20,6 +20,7 @@ _REPLAN = 6  # sweeps between plans
 _PASSES = 2  # that a thread makes over its own blocks before the threads meet
 _WINDOW = 6  # rounds over which a trend is judged
 _EVALUATION = 30  # about what evaluating a slow chain costs, in sweeps
+_TRUSTED_CALLS = 12  # by which policy iteration has usually ended
 _MOST_WORK = 2e9  # entries in one call, so that the caller can report progress
 
 
@@ -62,11 +63,17 @@ class Relaxer:
     def __init__(self, ordering: Ordering) -> None:
         self._ordering = ordering
         self._watch: tuple[Ints, Ints, Mask] | None = None
-        self._pause = self._failures = 0
+        self._pause = self._failures = self._calls = 0
+
+    @property
+    def _owed(self) -> int:
+        """The sweeps to make whatever they bring. Evaluations that go on and on have lost the benefit of the doubt."""
+        return max(self._calls - _TRUSTED_CALLS, 0) * _EVALUATION // 4
 
     def relax(self, r: Floats, gamma: float, v: Floats, policy: Ints, tol: float) -> bool:
         """Whether nothing moves by `tol` any more."""
-        if self._pause:  # a few sweeps across slow modes only roughen the policy
+        self._calls += 1
+        if self._pause and not self._owed:  # a few sweeps across slow modes only roughen the policy
             self._pause -= 1
             return False
         rows = self._ordering.rows.with_rewards(r)
@@ -138,7 +145,8 @@ class Relaxer:
             spent += sum(visits) / count + 0.02
             if _settled(rounds, tol):
                 return True
-            if not (rounds[-1].largest < math.inf and _worth_going_on(rounds, span, tol, ordering.smooth)):
+            worthwhile = spent < self._owed or _worth_going_on(rounds, span, tol, ordering.smooth)
+            if not (rounds[-1].largest < math.inf and worthwhile):
                 self._failures = self._failures + 1 if len(rounds) <= 4 and ordering.smooth else 0
                 self._pause = 10**self._failures - 1
                 break

@@ -4,6 +4,7 @@ Numba's cache sees edits only in a kernel's own file, so a kernel, its `inline` 
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ F = TypeVar("F", bound=Loop)
 
 # Up to this many inner steps, interpreting a loop costs less than importing Numba.
 SMALL = 100_000
+_WITH_NUMBA = 5000  # up to this many, less than reading it from Numba's cache
 _TINY = 200  # and up to this many, less than calling a loop that is compiled already
 
 _REORDERING = {"reassoc", "contract"}
@@ -39,6 +41,7 @@ class Kernel:
         self.__doc__ = function.__doc__
         self._options = {"nogil": True, "error_model": "numpy", **options}
         self._compiled: Loop | None = None
+        self._steps = 0
 
     @property
     def compiled(self) -> Loop:
@@ -48,7 +51,12 @@ class Kernel:
         return self._compiled
 
     def sized(self, steps: int) -> Loop:
-        return self.python if steps <= (SMALL if self._compiled is None else _TINY) else self.compiled
+        """Many small calls add up to one that is worth compiling, and sooner once Numba is loaded."""
+        if steps <= _TINY:
+            return self.python
+        self._steps += steps
+        allowed = _WITH_NUMBA if "numba" in sys.modules else 5 * SMALL
+        return self.python if self._compiled is None and steps <= SMALL and self._steps <= allowed else self.compiled
 
     def _compile(self) -> Loop:
         import numba

@@ -44,7 +44,7 @@ class Search:
         self.too_slow = False  # whether it gave up for a reason that more precision would not cure
         self._guard, self._slack, self._proper = guard, slack, policy
         self._best = self._checkpoint = self._previous = math.inf
-        self._record, self._level, self._idle = -math.inf, 0.0, 0
+        self._records, self._level, self._idle = (-math.inf, -math.inf), 0.0, 0
         self._rtol, self._scale = _ROUGHEST, 0.0
         self.struggles = False
         self._held: Vector | None = None  # the policy evaluated last
@@ -126,14 +126,18 @@ class Search:
         if self.iterations - self._best_at > 100 + 3 * self.backend.n_states:  # news has had time to cross every state
             return True
         self._rtol = max(self._rtol * 0.7, 1e-12)
-        height, gamma = self.backend.total(self.v), self.backend.gamma
-        if gamma < 1:  # the sum of proven lower bounds, which no rough evaluation can overshoot
-            height += self.backend.n_states * self.sweep.low / (1 - gamma)
-        self._idle = 0 if height > self._record and gap > self.noise else self._idle + 1
-        self._record = max(self._record, height)
+        self._idle = 0 if self._rose() and gap > self.noise else self._idle + 1
         if self._idle > 2:
             self._rtol /= 4
         return self._idle > (_IDLE_LIMIT if gap > self.noise else 1)
+
+    def _rose(self) -> bool:
+        """Whether the values set a record, or their lower bounds, which no rough evaluation can overshoot."""
+        backend, before = self.backend, self._records
+        mean = backend.total(self.v) / backend.n_states
+        floor = mean + self.sweep.low / (1 - backend.gamma) if backend.gamma < 1 else mean
+        self._records = max(before[0], mean + self._level), max(before[1], floor)
+        return self._records != before
 
     def _crawling(self, gap: float, goal: float) -> bool:
         """Judged whenever the count of sweeps has doubled, by the rate since the last time."""
