@@ -130,7 +130,7 @@ def score_tests(steps, n, gamma):
             own = table[:, 0] == state
             table[own, 1:] -= table[own, 1:].mean(axis=0)
             v[own], factor[own] = np.mean(table[own, 1] ** 2), own.sum() / (own.sum() - 1)
-            for half in () if name == "time" else (own & late, own & ~late):
+            for half in (own & late, own & ~late):
                 table[half, 2:] += table[half, 2:].mean(axis=0)
         d, x = table[:, 1], table[:, 2:]
         U, B = d @ x, x.T @ (x * (factor * (d**2 + v))[:, None]) / 2

@@ -96,15 +96,14 @@ def _centres(halves: Floats) -> Floats:
 
     A state's mean of a covariate takes in later visits, which earlier residuals have shaped. Centring on it biases U by
     a constant per state, enough to flag any log with hundreds of states. Centring each half on its own mean doubles
-    that bias, so twice the first centre less the second has none. Times are shaped by nothing.
+    that bias, so twice the first centre less the second has none.
     """
     totals = halves.sum(axis=1, keepdims=True)
     count = totals[..., 0]
     means = np.repeat(ratio(totals, totals[..., :1]), 2, axis=1)
     means[..., 0] = ratio(count, count - 1) * (count >= _FEWEST)
     means[..., 2] = np.maximum(means[..., 2] - means[..., 1] ** 2, 0)
-    history = np.s_[:, :, ::2]  # the tests of order and heterogeneity
-    means[history][..., 3:] += means[history][..., 3:] - ratio(halves[history][..., 3:], halves[history][..., :1])
+    means[..., 3:] += means[..., 3:] - ratio(halves[..., 3:], halves[..., :1])
     return means
 
 

@@ -104,7 +104,7 @@ class Episodes(Shown, Sequence[Episode]):
     @cached_property
     def lengths(self) -> Ints:
         """The steps in each episode."""
-        return frozen(np.diff(self.bounds) - 1)
+        return frozen(self._last - self.bounds[:-1])
 
     @cached_property
     def ended(self) -> Mask:
