@@ -52,6 +52,14 @@ def queue():
     return sj.MDP.from_function(0, lambda n: [0, 1], step, 0.9, reward_range=(-21, 0))
 
 
+def treatments():
+    """Costs 100, 300, 400 and 500 for effects 1, 3, 2 and 4: "dear" is dominated."""
+    chain = sj.MarkovChain([[1]])
+    offers = {"none": (100, 1), "<b>drug</b>": (300, 3), "dear": (400, 2), "surgery": (500, 4)}
+    runs = {name: sj.cohort(chain, 0, 1, {"cost": [cost], "years": [years]}) for name, (cost, years) in offers.items()}
+    return sj.cost_effectiveness(runs)
+
+
 @cache
 def gallery():
     study, student, mdp, tiger = (
@@ -87,6 +95,7 @@ def gallery():
         "average": sj.solve_average(study),
         "horizon": sj.solve_horizon(mdp, 6),
         "cohort": sj.cohort(student, {"Class 1": 1000}, 25),
+        "treatments": treatments(),
         "structure": sj.structure(student),
         "spectrum": sj.spectrum(student, 5),
         "absorption": sj.absorption(student),

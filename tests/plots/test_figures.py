@@ -343,3 +343,10 @@ def test_a_figure_does_not_start_in_a_terminal_state(kind):
 def test_pairs_too_large_for_a_grid_are_plain_labels():
     cells = [(10**400, 0), (0, 0), (0, 1), (1, 0), (1, 1)]
     assert sj.plot(sj.solve(sj.MRP(np.eye(5), range(5), 0.5, states=cells))).data[0].z.tolist() == [[2, 4], [6, 8]]
+
+
+def test_the_frontier_joins_the_strategies_that_are_not_dominated():
+    frontier, beaten = sj.plot(gallery()["treatments"]).data
+    assert (frontier.x.tolist(), frontier.y.tolist()) == ([1, 3, 4], [100, 300, 500])
+    assert frontier.text[1] == "&lt;b&gt;drug&lt;/b&gt;" and "ICER 200" in frontier.hovertext[2]
+    assert beaten.text == ("dear",) and "dominated" in beaten.hovertext[0]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import openpyxl
 import pytest
 from scipy import sparse
 
@@ -250,3 +251,14 @@ def test_an_infinite_model_lists_its_actions(show):
 
     page = show(sj.MDP.from_function(0, ["climb", "jump"], step, 0.5, reward_range=(0, 1)))
     assert table(page, "values")[:3] == [["0", "climb"], ["1", "climb"], ["2", "jump"]]
+
+
+def test_the_command_takes_counts_from_a_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["notes"])
+    sheet = book.create_sheet("moves")
+    for row in (["", "a", "b"], ["a", 30, 10], ["b", 20, 40]):
+        sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    assert run(tmp_path, "book.xlsx", "--counts", "--sheet", "moves").returncode == 0
+    assert "fitted to 100 observed transitions" in (tmp_path / "book.html").read_text("utf-8")

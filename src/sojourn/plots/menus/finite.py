@@ -9,6 +9,7 @@ from typing import Any
 from sojourn.analysis.absorption import Absorption
 from sojourn.analysis.cohort import Cohort
 from sojourn.analysis.discount import Sweep
+from sojourn.analysis.economics import CostEffectiveness
 from sojourn.analysis.hitting import Hitting
 from sojourn.analysis.spectrum import Spectrum
 from sojourn.analysis.structure import Structure
@@ -25,6 +26,7 @@ from sojourn.plots import (
     questions,
     samples,
     shapes,
+    strategies,
     vectors,
 )
 from sojourn.plots.graph import graph_figure
@@ -151,6 +153,11 @@ def _sweep(swept: Sweep) -> Menu:
 @menu_of.register
 def _cohort(cohort: Cohort) -> Menu:
     return _table(cohort.trace) | (of(cohort.by_step, rewards=matrices.traces_figure) if cohort.totals else {})
+
+
+@menu_of.register
+def _strategies(compared: CostEffectiveness) -> Menu:
+    return of(compared, frontier=strategies.plane_figure)
 
 
 @menu_of.register
