@@ -143,6 +143,17 @@ def test_a_late_label_in_a_long_file_stays_as_typed(saved, late, label):
     assert model.n_states == 12_001 and label in model.states
 
 
+def test_a_long_table_of_many_named_states(tmp_path):
+    n, rng = 9000, np.random.default_rng(0)
+    state = np.repeat(np.arange(n), 12)
+    successor = np.clip(state + rng.integers(-5, 6, len(state)), 0, n)
+    successor[-1] = n
+    names = pl.Series([f"s{at}" for at in range(n + 1)])
+    pl.DataFrame({"from": names[state], "to": names[successor], "count": 1}).write_csv(tmp_path / "t.csv")
+    model = sj.load(tmp_path / "t.csv", terminal=f"s{n}", normalize=True)
+    assert model.states == names.to_list() and np.array_equal(model.draft.rows.indices[:-1], successor)
+
+
 @pytest.mark.parametrize(
     ("last", "message"),
     [

@@ -16,6 +16,9 @@ from sojourn.kernels.arrays import Array, Floats, Ints, Mask
 from sojourn.kernels.threads import in_parallel
 from sojourn.models.labels import Labels
 
+_SAMPLE = 1000  # rows that show how a column's labels are arranged
+_BLOCK = 100_000  # rows that one thread looks up at a time
+
 
 @dataclass(frozen=True, eq=False)
 class LongColumn(Column):
@@ -122,28 +125,54 @@ def _to_array(cells: pl.Series) -> Array:
 
 def _coded(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
     """`known` and the new labels as they first appear, and the position of each cell among those."""
-    if len(cells) > 1000 and known.is_empty() and (coded := _few(cells)):
+    if len(cells) <= _SAMPLE:
+        return _looked_up(cells, known)
+    if known.is_empty() and (coded := _few(cells)):
         return coded
-    if len(cells) > 1000 and len(cells.head(1000).rle()) < 500:  # a run of equal cells is looked up once
+    if len(cells.head(_SAMPLE).rle()) < _SAMPLE / 2:  # a run of equal cells is looked up once
         runs = cells.rle().struct.unnest()
         known, codes = _looked_up(runs["value"].alias("label"), known)
         return known, np.repeat(codes, _to_array(runs["len"]))
-    return _looked_up(cells, known)
+    return _guessed(cells, known if len(known) else _unique(cells)) if len(cells) > _BLOCK else _looked_up(cells, known)
+
+
+def _unique(cells: pl.Series) -> pl.Series:
+    return cells.to_frame().lazy().unique(maintain_order=True).collect(engine="streaming").to_series()
 
 
 def _few(cells: pl.Series) -> tuple[pl.Series, Ints] | None:
     """The short way for labels that all appear in the first rows, as actions mostly do."""
-    known = cells.head(1000).unique(maintain_order=True)
-    if not cells.tail(1000).is_in(known.to_list()).all():
+    known = cells.head(_SAMPLE).unique(maintain_order=True)
+    if not cells.tail(_SAMPLE).is_in(known.to_list()).all():
         return None
     code = pl.col("label").cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
     codes = cells.to_frame().lazy().select(code).collect(engine="streaming").to_series()
     return None if codes.has_nulls() else (known, _to_array(codes))
 
 
+def _guessed(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
+    """A label's hash points to its likely position, which is checked. Only the misses need a join, which is slower."""
+    slots = np.zeros(8 << len(known).bit_length(), dtype=np.int32)
+
+    def slots_of(labels: pl.Series) -> Ints:
+        return labels.hash().to_numpy().view(np.int64) & (len(slots) - 1)
+
+    def guess(start: int) -> tuple[Ints, pl.Series]:
+        block, own = cells.slice(start, _BLOCK), codes[start : start + _BLOCK]
+        own[:] = slots[slots_of(block)]
+        wrong = known.gather(own.view(np.uint32)) != block
+        return start + np.flatnonzero(wrong.to_numpy()), block.filter(wrong)
+
+    known, codes = known.rechunk(), np.empty(len(cells), dtype=np.int32)
+    slots[slots_of(known)] = np.arange(len(known))
+    rows, misses = zip(*in_parallel(guess, range(0, len(cells), _BLOCK)), strict=True)
+    known, codes[np.concatenate(rows)] = _looked_up(pl.concat(misses), known)
+    return known, codes
+
+
 def _looked_up(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
     if known.is_empty():
-        known = cells.to_frame().lazy().unique(maintain_order=True).collect(engine="streaming").to_series()
+        known = _unique(cells)
         if len(known) == len(cells):
             return known, np.arange(len(known), dtype=np.int32)
     index = known.to_frame().with_columns(code=pl.int_range(len(known), dtype=pl.Int32))
@@ -175,7 +204,7 @@ def _numbered(columns: list[pl.Series], noun: str) -> tuple[Labels, list[Ints]] 
                 return None
     used = np.zeros(size, dtype=bool)
     for each in codes:
-        for part in (each[:1000], each):
+        for part in (each[:_SAMPLE], each):
             used[part] = True
             if used.all():
                 return Labels(size, noun), codes

@@ -174,7 +174,7 @@ def compact_labels(values: Sequence[Any], noun: str) -> Labels:
 
 def same_labels(these: Sequence[Any], those: Sequence[Any]) -> bool:
     """Equal and of the same types: 1, 1.0 and True differ."""
-    return len(these) == len(those) and all(type(a) is type(b) and a == b for a, b in zip(these, those, strict=True))
+    return list(these) == list(those) and list(map(type, these)) == list(map(type, those))
 
 
 def implied_labels(texts: Sequence[str], noun: str) -> tuple[Labels, Ints]:

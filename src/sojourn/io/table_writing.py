@@ -76,8 +76,8 @@ def _label_cells(labels: Labels, firsts: Ints, size: int) -> tuple[pl.Series, di
     labels or in another order, a further column has [position, label] as JSON."""
     if labels.default:
         return pl.Series(np.arange(len(labels))), {}
-    texts = [tidy(label_text(label)) for label in labels]
-    if len(set(texts)) < len(texts) or not all(text and text.replace("\n", "").isprintable() for text in texts):
+    texts = list(map(tidy, map(label_text, labels)))
+    if len(set(texts)) < len(texts) or not all(texts) or not "".join(texts).replace("\n", "").isprintable():
         texts = [f"{at}: {label!a:.200}" for at, label in enumerate(labels)]
     implied = implied_labels([texts[at] for at in np.argsort(firsts).tolist()], labels.noun)[0]
     whole = len(labels) and all(type(label) is int and abs(label) < 10**15 for label in labels)
