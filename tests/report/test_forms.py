@@ -42,6 +42,11 @@ RESULTS = {
     "check": lambda: [sj.check(mrp, values=[1, 2, 3]), sj.check([[2]])],
     "cohort": lambda: parts(sj.cohort(chain, TAG, 1000, {TAG: [1, 2, 0]}), "trace"),
     "compare": lambda: [sj.compare(mdp, "uniform", sj.solve(mdp).policy)],
+    "cost_effectiveness": lambda: [
+        sj.cost_effectiveness({
+            name: sj.cohort(chain, TAG, 3, {"cost": [at, 2, 0], "years": [at, 1, 0]}) for at, name in enumerate(STATES)
+        })
+    ],
     "discretize": lambda: [grid(), sj.solve(grid())],
     "distribution": lambda: [sj.distribution(chain, TAG, 500)],
     "estimate": lambda: parts(sj.estimate(sj.simulate(mrp, TAG, 9, 30, seed=0).to_polars(), gamma=0.9), "lower"),
@@ -53,6 +58,7 @@ RESULTS = {
     "monte_carlo": lambda: [sj.monte_carlo(mrp, TAG, 20, seed=0)],
     "occupancy": lambda: [sj.occupancy(mrp), sj.occupancy(mrp, TAG)],
     "return_variance": lambda: [sj.return_variance(mrp)],
+    "score": lambda: [sj.score(mdp, np.eye(3, 2), TAG)],
     "simulate": lambda: [
         runs := sj.simulate(mrp, TAG, 5, 50, seed=0), runs[0], sj.simulate(lqr, [1, 0], 3),
         sj.simulate(tiger, steps=3, policy="listen"),
@@ -71,8 +77,8 @@ RESULTS = {
 # Numbers, files, other libraries' objects, models covered above, inputs, and `explain`, which has a Markdown form.
 OTHERS = {
     "AccuracyError", "ModelError", "Reward", "SojournError", "condition_number", "effective_horizon", "examples",
-    "explain", "from_networkx", "from_quantecon", "load", "load_table", "path_return", "plot", "plot_kinds",
-    "report", "save", "to_gymnasium", "to_networkx", "to_quantecon",
+    "explain", "from_networkx", "from_quantecon", "load", "load_table", "mpi", "path_return", "plot", "plot_kinds",
+    "recency", "report", "save", "to_gymnasium", "to_networkx", "to_quantecon",
 }  # fmt: skip
 
 
