@@ -350,3 +350,8 @@ def test_the_frontier_joins_the_strategies_that_are_not_dominated():
     assert (frontier.x.tolist(), frontier.y.tolist()) == ([1, 3, 4], [100, 300, 500])
     assert frontier.text[1] == "&lt;b&gt;drug&lt;/b&gt;" and "ICER 200" in frontier.hovertext[2]
     assert beaten.text == ("dear",) and "dominated" in beaten.hovertext[0]
+
+
+def test_a_learner_is_not_blamed_for_states_that_cannot_occur():
+    model = sj.MRP([[1, 0], [0, 1]], [1, 100], 0.5, start=0)
+    assert np.nanmin(sj.plot(sj.learn(model, "td", 2000, seed=0), "error").data[0].y) < 1

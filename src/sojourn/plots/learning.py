@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -63,11 +64,11 @@ def learning_figure(run: Learned | History, *, exact: Any = None, states: Any = 
     """Each state's value as it was learned, beside the value that it should reach."""
     history, notes = _history(run), _summary(run)
     truth, called = _target(run, exact)
-    shown: Ints = np.arange(len(history.states))
+    shown: Ints = np.flatnonzero(history.possible)
     if states is not None:
         shown = marks.chosen(history.states, states, 4 * marks.MOST_LINES)
     elif len(shown) > marks.MOST_LINES:
-        shown = np.argsort(history.values[-1])[marks.spaced(len(shown), _STATES)][::-1]
+        shown = shown[np.argsort(history.values[-1, shown])[marks.spaced(len(shown), _STATES)][::-1]]
         notes.append(f"{len(shown)} states, from the highest value to the lowest.")
     begun = history.steps > 0
     x, traces, names = history.steps[begun], [], told_apart(history.states.take(shown), 24)
@@ -93,11 +94,12 @@ def errors_figure(runs: dict[Any, Any], *, exact: Any = None) -> Drawing:
         if truth is None:
             raise ModelError("There is no model to solve for the exact values. Give them as exact=.")
         begun, finite = history.steps > 0, np.isfinite(truth)
-        errors = abs(history.values - truth)[np.ix_(begun, finite)].max(axis=1, initial=0)
+        errors = replace(history, possible=history.possible & finite).error(truth)[begun]
         traces.append(
             marks.line(history.steps[begun], np.where(errors > 0, errors, math.nan), safe(name, 24), stroke(place))
         )
         notes += [f"Against the {called}s.", "States of infinite value are left out." * (not finite.all())]
+        notes += ["States that cannot occur are left out."] * (not history.possible.all())
         notes += ["A curve breaks where its error is 0."] * bool((errors == 0).any())
     up = log_axis("Largest error over the states", *(trace["y"] for trace in traces))
     return figure(

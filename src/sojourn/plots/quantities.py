@@ -76,7 +76,7 @@ def quantity_of(vector: LabelledVector | Quantity) -> Quantity:
     if isinstance(vector, Iterate):  # its bound is on the distance from the optimum, not on its own digits
         return replace(plain, title=f"Values at iterate {vector.iterations}", notes=[discount_note(vector.model.gamma)])
     if isinstance(vector, Learned):
-        return replace(plain, title="Learned values", notes=[f"{vector.summary()}.", "They have no error bound."])
+        return replace(plain, title="Learned values", notes=[f"{vector.summary()}."])
     plain = replace(plain, error_bound=vector.error_bound, notes=[accuracy(vector.error_bound)])
     if isinstance(vector, Estimate):
         notes = [discount_note(vector.gamma), f"{100 * vector.level:g}% intervals, state by state."]
