@@ -27,7 +27,7 @@ def replacing(modules, started):
             patch.setitem(sys.modules, name, module)
         patch.setattr(card, "started", started)
         patch.setattr(costs, "_no_card", False)
-        yield
+        yield patch
 
 
 _started = {}
@@ -40,7 +40,8 @@ def emulated():
         pytest.skip("emulating a GPU takes g++ on Linux")
     from emulated_gpu import cupy, sparse
 
-    with replacing({"cupy": cupy, "cupyx.scipy.sparse": sparse}, _started):
+    with replacing({"cupy": cupy, "cupyx.scipy.sparse": sparse}, _started) as patch:
+        patch.setattr(card, "_BLOCKS_PER_PROCESSOR", 2)  # each block costs time, and so each takes several turns
         yield cupy
 
 

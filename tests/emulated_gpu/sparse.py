@@ -11,6 +11,9 @@ class csr_matrix:
         self._matrix = sparse.csr_matrix(matrix, copy=True)
         self.shape, self.ndim, self.dtype = matrix.shape, 2, matrix.dtype
 
+    def __len__(self):
+        raise TypeError("sparse matrix length is ambiguous")
+
     def get(self):
         stream.synchronize()
         return self._matrix.copy()

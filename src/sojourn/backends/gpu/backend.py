@@ -69,10 +69,11 @@ class GpuBackend:
 
     def greedy(self, v: Vector | None) -> Sweep:
         out, policy = self._launcher.empty(self.n_states), self._card.cupy.empty(self.n_states, self._launcher.index)
-        self._back_up(v, out, policy, report=True)
+        self.back_up(v, out, policy, report=True)
         return Sweep(out, policy, *self._launcher.tally()[2:])
 
-    def _back_up(self, v: Vector | None, out: Vector, policy: Vector, report: bool) -> None:
+    def back_up(self, v: Vector | None, out: Vector, policy: Vector, report: bool) -> None:
+        """Launch a greedy sweep, without waiting for it."""
         bits, tally = self._team_bits, self._launcher.report if report else None
         self._matrix.run("greedy", bits, v, bits, self._offsets, self._r, self.gamma, v, out, policy, tally)
 
@@ -97,8 +98,8 @@ class GpuBackend:
         for _ in range(_MOST_BATCHES):
             before = policy.copy()
             for left in reversed(range(_BATCH // 2)):
-                self._back_up(v, spare, policy, report=False)
-                self._back_up(spare, v, policy, report=not left)
+                self.back_up(v, spare, policy, report=False)
+                self.back_up(spare, v, policy, report=not left)
             change = self._launcher.tally()
             if change.size <= tol:
                 return True
