@@ -30,6 +30,7 @@ from sojourn.backends.gpu.costs import needed_bytes
 from sojourn.kernels.threads import thread_count
 
 TOL = 1e-6
+HOST = "cpu"
 POLICY_STEPS = (100, 20, 5)
 BASELINE_SECONDS = 20.0  # after which a run of the baseline is given up
 REPEATS = 3
@@ -171,14 +172,14 @@ def measure(family, size, rate):
     work = workloads.build(family, size)
     model = build(work)
     auto = "gpu" if gpu_if_faster(model.rows, "auto") == "gpu" else "cpu"
-    expected = solve(model, "cpu")
+    expected = solve(model, HOST)
     check(solve(model, "gpu"), expected)
     return Result(
         family,
         resident=min(timed(lambda: solve(model, "gpu"))[0] for _ in range(REPEATS)),
         uploading=min(first_solve(work, "gpu") for _ in range(REPEATS)),
         baseline=Baseline(work).fastest(expected),
-        cpu=min(first_solve(work, "cpu") for _ in range(REPEATS)),
+        cpu=min(first_solve(work, HOST) for _ in range(REPEATS)),
         sweep=sweep_time(model, expected),
         floor=sweep_bytes(model.rows) / rate,
         auto=auto,
@@ -202,7 +203,7 @@ def solve_huge(transitions):
     model = huge_model(transitions)
     uploading, solution = timed(lambda: sj.solve(model, tol=TOL, device="gpu"))
     resident, _ = timed(lambda: solve(model, "gpu"))
-    cpu, expected = timed(lambda: solve(model, "cpu"))
+    cpu, expected = timed(lambda: solve(model, HOST))
     check(solution.values, expected)
     print(
         f"\n{model.rows.n_entries:,} transitions, {needed_bytes(model.rows) / 1e9:.3g} GB on the card, within "

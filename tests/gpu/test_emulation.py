@@ -53,6 +53,8 @@ def test_the_benchmark_runs(cupy, monkeypatch, capsys):
     spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
     for name, value in {"REPEATS": 1, "SWEEPS": 1, "COPY_BYTES": 4096, "POLICY_STEPS": (20,)}.items():
         monkeypatch.setattr(script, name, value)
+    monkeypatch.setitem(script.workloads.FAMILIES, "inventory", (script.workloads.inventory, {"small": 8}))
+    monkeypatch.setattr(script, "HOST", "numpy")  # which compiles nothing
     script.main(["small", "inventory", "--transitions", "800"])
     printed = capsys.readouterr().out
     assert all(part in printed for part in ("| inventory |", "x cuSPARSE (target 2)", "x the floor", "800 transitions"))

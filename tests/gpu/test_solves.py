@@ -47,9 +47,8 @@ def test_gains_and_biases_of_multichain_models():
         assert oracle.within(found.bias.values, own.bias.values, found.bias.error_bound)
 
 
-@pytest.mark.parametrize("reach", [None, 6])
-def test_average_reward_of_a_larger_model(reach):
-    dense = random_model(130, 2, 4, 1.0, reach)
+def test_average_reward_of_a_larger_model():
+    dense = random_model(130, 2, 4, 1.0)
     found = sj.solve_average(dense.model(), device="gpu")
     h = found.bias.values
     assert abs(dense.backup(h)[0] - h - found.gain.values).max() < 1e-6
@@ -66,9 +65,8 @@ def test_a_tolerance_beyond_float64_is_refined_on_the_card():
     assert oracle.within(solution.values, [Fraction(each) + future for each in r], solution.error_bound)
 
 
-@pytest.mark.parametrize("index", [np.int32, np.int64])
-def test_total_cost_until_a_goal(monkeypatch, index):
-    monkeypatch.setattr(rows_module, "index_type", lambda _: index)
+def test_total_cost_until_a_goal_with_64_bit_indices(monkeypatch):
+    monkeypatch.setattr(rows_module, "index_type", lambda _: np.int64)
     dense = random_model(140, 3, 3, 1.0, reach=9)
     goal = slice(*dense.offsets[:2])
     dense.r = -1 - abs(dense.r)

@@ -28,12 +28,11 @@ _SMALL_STATES = 2000  # up to here, a wasted round costs less than the general s
 def plain_gain(rows: Rows, device: str) -> Answer | None:
     """The maximised gain with a bound that the caller judges; None once it is clear that this is not such a model."""
     device = device_for(rows, _TYPICAL_SWEEPS, gpu_if_faster(rows, device))
-    leaky = open_backend(rows, 1 - _LEAK, device)
+    leaky, plain = open_backend(rows, 1 - _LEAK, device), open_backend(rows, 1.0, device)
     found = _policy_iteration(leaky, _ROUNDS if rows.n_states <= _SMALL_STATES else _PATIENCE)
     if found is None:
         return None
     h, policy, iterations = found
-    plain = open_backend(rows, 1.0, device)
     residual = _residual(plain, policy, h)
     h = _corrected(leaky, policy, h, residual, _LEAK * 1e-2 * _size(plain, plain.r[policy]))
     if h is None:
