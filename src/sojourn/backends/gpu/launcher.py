@@ -58,7 +58,7 @@ class Launcher:
 
         With `other`, `tally` then gives out . other, out . out and the extremes of out * scale.
         """
-        (a, x), (b, y), (c, z) = *terms, *[(0.0, None)] * (3 - len(terms))
+        (a, x), (b, y), (c, z) = (*terms, (0.0, None), (0.0, None))[:3]
         report = None if other is None else self.report
         self.run("combine", len(out), 0, float(a), x, float(b), y, float(c), z, other, scale, out, report)
         return out
