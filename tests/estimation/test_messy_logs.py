@@ -168,3 +168,17 @@ def test_a_file_whose_rows_are_named_like_its_columns_holds_counts(corner, tmp_p
 def test_one_stray_time_that_sets_the_step_is_named():
     with pytest.raises(sj.ModelError, match=r"further apart than row 5 \(id 'c0', time 5.5\)"):
         sj.estimate(slipped("time", 5.5))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"state": True}, "state is True"),
+        ({"reward": [10**400, 0, 0]}, "beyond 1.8e308"),
+        ({"time": [10**400, 0, 1]}, "beyond 1.8e308"),
+        ({"time": pl.Series([[1], [2], [3]])}, "In row 0"),
+    ],
+)
+def test_columns_of_no_use_are_refused(options, message):
+    with pytest.raises(sj.ModelError, match=message):
+        sj.estimate({"state": list("aba")}, **options)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import sojourn as sj
-from sojourn.sampling.spread import return_sd
 
 RARE = sj.MRP([[0, 0.01, 0.99], [0, 1, 0], [0, 0, 1]], [[0, 1, 0], [0, 0, 0], [0, 0, 0]], 1, terminal=[1, 2])
 JACKPOT = sj.MRP([[0, 0.01, 0.99], [0, 1, 0], [0, 0, 1]], [0, 1, 0], 0.9)
@@ -33,8 +32,12 @@ def test_the_least_width_follows_from_the_exact_variance(gamma):
     model = sj.examples.student(gamma).replace(reward_sd=0.5)
     start, exact = model.start_weights({"Class 1": 1, "Pass": 2, "Sleep": 1}), sj.return_variance(model)
     variance = start @ (exact.values + (exact.mean.values - start @ exact.mean.values) ** 2)
-    live = ~model.mask("Sleep")
-    assert return_sd(model.rows, gamma, 0.5, start, live) == pytest.approx(math.sqrt(variance))
+    assert sj.monte_carlo(model, start, 2).sd == pytest.approx(math.sqrt(variance))
+
+
+def test_noise_is_paid_until_the_end():
+    model = sj.MRP([[0, 1, 0], [0, 0.9, 0.1], [0, 0, 1]], [1, 0, 0], 1, terminal=[2], reward_sd=1)
+    assert sj.monte_carlo(model, 0, 20_000, seed=0).returns.var() == pytest.approx(11, rel=0.1)
 
 
 def test_returns_have_the_true_spread():

@@ -225,7 +225,10 @@ def to_floats(column: Any, name: str, place: Place) -> Floats:
         return values.astype(np.float64, copy=False)
     coded = factorise(column)
     if all(isinstance(label, numbers.Number) and not isinstance(label, complex) for label in coded.labels):
-        return coded.lookup([float(label) for label in coded.labels], np.nan, np.float64)
+        try:
+            return coded.lookup([float(label) for label in coded.labels], np.nan, np.float64)
+        except OverflowError:
+            raise ModelError(f"{name} holds a number beyond 1.8e308. Give it in larger units.") from None
     import polars as pl
 
     from sojourn.io.cells import to_numbers

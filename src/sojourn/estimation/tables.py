@@ -51,6 +51,8 @@ def _resolve(source: Columns, roles: Mapping[str, Any]) -> dict[str, Any]:
                 names[role] = name
         elif is_name(given):
             names[role] = source.require(given, role)
+        elif given is True and role != "ended":
+            raise ModelError(f"{role} is True. Give the name of a column, or its values.")
         elif not isinstance(given, bool):
             names[role] = f"{role}="
             columns[f"{role}="] = as_column(given, role)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.estimation.coding import Place, factorise, library_of, numeric, sentence
+from sojourn.estimation.coding import Place, factorise, library_of, numeric, sentence, to_floats
 from sojourn.estimation.findings import counted
 from sojourn.kernels.arrays import Array, Floats
 
@@ -141,7 +141,7 @@ def _moments(column: Any, place: Place, local: bool) -> Array:
     library = library_of(column)
     if library == "polars" and column.dtype == pl.Date:
         return column.to_numpy()
-    if library == "polars" and not isinstance(column.dtype, pl.Enum):
+    if library == "polars" and not (isinstance(column.dtype, pl.Enum | pl.Object) or column.dtype.is_nested()):
         column = column.dt.replace_time_zone(None) if local and column.dtype == pl.Datetime else column
         return to_times(column, lambda row: sentence(place(row))).to_numpy()
     if library == "pandas" and column.dtype.kind == "M":
@@ -155,7 +155,8 @@ def _moments(column: Any, place: Place, local: bool) -> Array:
     if coded.ordered and all(isinstance(label, str) for label in coded.labels):
         return coded.lookup(np.arange(len(coded.labels)), np.nan, np.float64)
     if all(isinstance(label, numbers.Real) for label in coded.labels):
-        return np.array([*coded.labels, *[np.nan] * int(coded.codes.min() < 0)])[coded.codes]
+        times = np.array([*coded.labels, *[np.nan] * int(coded.codes.min() < 0)])
+        return to_floats(coded, "time", place) if times.dtype == object else times[coded.codes]
     spans = all(isinstance(label, datetime.timedelta) for label in coded.labels)
     distinct = pl.Series("time", [label if spans else str(label) for label in coded.labels])
     moments = to_times(distinct, lambda code: sentence(place(coded.first_row(code))))

@@ -30,8 +30,9 @@ _NEGLIGIBLE = 1e-10  # what a cut may leave out, as a share of the value of a ty
 class MonteCarlo(Shown):
     """The `mean` of sampled `returns`, and an interval `lower` to `upper` that holds the value at the rate `level`.
 
-    `standard_error` is the sample's own. `bias_bound` bounds what cutting off endless episodes, and rounding, can have
-    done to the mean; the interval includes it. `model`, `start` and `policy` are what was sampled; `seed` repeats it.
+    `standard_error` is the sample's own, and `sd` is the standard deviation of one return, solved from the model.
+    `bias_bound` bounds what cutting off endless episodes, and rounding, can have done to the mean; the interval
+    includes it. `model`, `start` and `policy` are what was sampled, and `seed` repeats it.
     """
 
     mean: float
@@ -39,6 +40,7 @@ class MonteCarlo(Shown):
     upper: float
     level: float
     standard_error: float
+    sd: float
     bias_bound: float
     returns: Floats
     model: Model
@@ -96,7 +98,10 @@ def monte_carlo(
     first, origins = walks.first_states(model, start, keys)
     graph, distance = Graph(chain), endings.distances(chain, origins)
     seen = distance == 0 if gamma == 0 else distance >= 0
-    ends = endings.terminal(model) if model.reward_sd and gamma < 1 else endings.spent(graph)
+    ends = endings.spent(graph)
+    if model.reward_sd:  # noise is paid up to a terminal state, unless that would be for ever and undiscounted
+        terminal = endings.terminal(model)
+        ends = terminal if gamma < 1 else terminal | (ends & ~graph.reaching(terminal))
     if gamma == 1:
         remedy = "Give a gamma below 1, declare where the process ends with terminal=, or use solve_average."
         endings.require_ending(graph, ends, seen, model.states, remedy)
@@ -122,7 +127,7 @@ def monte_carlo(
     if not model.reward_sd:  # rewards of one sign have a value of that sign
         lower = max(lower, 0.0) if (paid[possible] >= 0).all() else lower
         upper = min(upper, 0.0) if (paid[possible] <= 0).all() else upper
-    return MonteCarlo(mean, lower, upper, level, error, bias, returns, model, start, policy, streams.seed)
+    return MonteCarlo(mean, lower, upper, level, error, sd, bias, returns, model, start, policy, streams.seed)
 
 
 def _horizon(gamma: float, sizes: Floats) -> int | None:

@@ -73,7 +73,7 @@ def _show_estimate(estimate: MonteCarlo, as_json: bool, output: Path | None) -> 
     summary = f"{estimate!r}; seed {estimate.seed}."
     if not as_json and output is None:
         return print(summary)
-    fields = "mean", "lower", "upper", "level", "standard_error", "bias_bound", "seed", "returns"
+    fields = "mean", "lower", "upper", "level", "standard_error", "sd", "bias_bound", "seed", "returns"
     return show(estimate.columns(), {name: getattr(estimate, name) for name in fields}, summary, as_json, output)
 
 
