@@ -157,6 +157,8 @@ def _moments(column: Any, place: Place, local: bool) -> Array:
     if all(isinstance(label, numbers.Real) for label in coded.labels):
         times = np.array([*coded.labels, *[np.nan] * int(coded.codes.min() < 0)])
         return to_floats(coded, "time", place) if times.dtype == object else times[coded.codes]
+    for code in [code for code, label in enumerate(coded.labels) if isinstance(label, tuple)][:1]:
+        raise ModelError(f"In {place(coded.first_row(code))}: the time has several parts. Give one number or date.")
     spans = all(isinstance(label, datetime.timedelta) for label in coded.labels)
     distinct = pl.Series("time", [label if spans else str(label) for label in coded.labels])
     moments = to_times(distinct, lambda code: sentence(place(coded.first_row(code))))
