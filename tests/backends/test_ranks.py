@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def run(ranks, *arguments, **variables):
             out, err = job.communicate(timeout=DEADLOCK)
         finally:
             job.terminate()  # unlike a kill, this lets mpiexec end its ranks
-    return subprocess.CompletedProcess(command, job.returncode, out, err)
+    return subprocess.CompletedProcess(command, job.returncode, out, re.sub("sojourn is compiling.*\n", "", err, count=1))
 
 
 def solve(ranks, *arguments):

@@ -17,7 +17,7 @@ from sojourn.io.container import Container, write_arrays
 from sojourn.io.settings import build, holds_counts, refuse_reward_choice
 from sojourn.io.stored_labels import restored_label, stored_label, stored_labels
 from sojourn.io.text import PathLike, existing
-from sojourn.kernels.arrays import Array, Ints
+from sojourn.kernels.arrays import Array, Ints, index_type
 from sojourn.kernels.threads import in_parallel
 from sojourn.models.blocks import balanced_block
 from sojourn.models.finite import MarkovChain, Model
@@ -121,7 +121,10 @@ def _starts(file: Container, name: str, start: int, stop: int, total: int) -> tu
     whole = (start > 0 or low == 0) and (stop + 1 < file.length(name) or high == total)
     if not (whole and 0 <= low <= high <= total and (starts[1:] > starts[:-1]).all()):
         raise file.damaged(f"its array {name} does not rise from 0 to {total}")
-    return starts - low if low else starts, low, high
+    if low:
+        starts = starts - low
+        file.release(name)
+    return starts, low, high
 
 
 def _numbers(file: Container, name: str, start: int, stop: int) -> Array:
@@ -147,9 +150,13 @@ def _draft(file: Container, description: dict[str, Any], first: int, stop: int) 
     n = file.length("offsets") - 1
     offsets, *pairs = _starts(file, "offsets", first, stop, file.length("indptr") - 1)
     indptr, *entries = _starts(file, "indptr", pairs[0], pairs[1], file.length("indices"))
-    indices, given = file.read("indices", "i", *entries), _numbers(file, "probabilities", *entries)
-    ordered = bool(description["ordered"])
+    indices, ordered = file.read("indices", "i", *entries), bool(description["ordered"])
     _check_successors(file, indptr, indices, n, ordered)
+    if indices.dtype != (kind := index_type(max(len(indices), len(indptr), n))):  # one block of a huge model
+        indices, indptr = indices.astype(kind), indptr.astype(kind)
+        file.release("indices")
+        file.release("indptr")
+    given = _numbers(file, "probabilities", *entries)
     rewards = _numbers(file, "outcome_rewards", *entries) if "outcome_rewards" in file else None
     rows = Rows(
         offsets, indptr, indices, given, _numbers(file, "rewards", *pairs), given, rewards, ordered,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import mmap
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,8 @@ class Container:
                 "Upgrade sojourn."
             )
         del header["__metadata__"]
-        self._arrays = {name: self._view(entry, 8 + size) for name, entry in header.items()}
+        self._places = {name: 8 + size + entry["data_offsets"][0] for name, entry in header.items()}
+        self._arrays = {name: self._view(entry, self._places[name]) for name, entry in header.items()}
         if "checksums" not in self or metadata.get("seal") != _seal(metadata.get("model", ""), self._arrays):
             raise self.damaged("its header fails its checksum")
         self.description, self.seal = metadata["model"], metadata["seal"]
@@ -81,10 +83,10 @@ class Container:
         if count != self.length("checksums"):
             raise self.damaged("checksums are missing")
 
-    def _view(self, entry: Mapping[str, Any], base: int) -> Array:
+    def _view(self, entry: Mapping[str, Any], place: int) -> Array:
         if entry["dtype"] not in _TYPES or len(entry["shape"]) != 1:
             raise self.damaged("an array has a strange type or shape")
-        return np.frombuffer(self._map, _TYPES[entry["dtype"]], entry["shape"][0], base + entry["data_offsets"][0])
+        return np.frombuffer(self._map, _TYPES[entry["dtype"]], entry["shape"][0], place)
 
     def damaged(self, why: str) -> ModelError:
         return ModelError(f"{self.name} is cut short or damaged: {why}. Copy or save it again.")
@@ -115,4 +117,17 @@ class Container:
 
         if start < stop and not all(in_parallel(intact, range(start // _BLOCK, _blocks(stop)))):
             raise self.damaged(f"its array {name} fails its checksum")
-        return np.require(array[start:stop], array.dtype.newbyteorder("="), "A")
+        self.release(name, 0, start)
+        self.release(name, stop)
+        # Not a slice, which SciPy would copy if it is less than half of the array.
+        part = np.frombuffer(self._map, array.dtype, stop - start, self._places[name] + start * array.itemsize)
+        return np.require(part, array.dtype.newbyteorder("="), "A")
+
+    def release(self, name: str, start: int = 0, stop: int | None = None) -> None:
+        """Stop holding part of an array in memory. It can still be used, and is then read again."""
+        array = self._arrays[name]
+        first, last = (self._places[name] + at * array.itemsize for at in (start, len(array) if stop is None else stop))
+        first += -first % mmap.PAGESIZE
+        if last - first >= mmap.PAGESIZE and hasattr(mmap, "MADV_DONTNEED"):
+            with suppress(OSError):  # a process may have locked its memory
+                self._map.madvise(mmap.MADV_DONTNEED, first, last - first - last % mmap.PAGESIZE)

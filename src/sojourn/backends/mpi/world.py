@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import logging
 import math
 import sys
 import time
@@ -82,6 +83,8 @@ class World:
         self.rank: int = self.comm.rank
         self.size: int = self.comm.size
         self._cores_shared = False
+        if self.rank > 0:
+            logging.getLogger("sojourn").disabled = True
         if self.size > 1:
             atexit.register(self._leave)
 
