@@ -85,7 +85,7 @@ class Sharing(Sweeper):
 
         def distinct_in(part: tuple[int, int]) -> Ints | None:
             pairs = int(rows.offsets[part[1]] - rows.offsets[part[0]])
-            distinct = np.empty(min(2 * rows.n_states, pairs // 4, 2**28) + 1, dtype=rows.pattern[0].dtype)
+            distinct = np.empty(min(2 * rows.n_columns, pairs // 4, 2**28) + 1, dtype=rows.pattern[0].dtype)
             count = match(*part, *rows.pattern, rows.p.view(np.int64), codes, distinct)
             return distinct[:count] if count >= 0 else None
 
