@@ -86,6 +86,7 @@ def test_a_huge_table_says_which_intervals_it_left_out(run, monkeypatch):
     [
         (f"{FIT} --ended false", ["line 4 (id 'a'", "--terminal 'gone'", "--dead-ends censor"]),
         (f"{FIT} --time false --terminal gone --step 1", ["column with --time."]),
+        ("estimate log.csv --id customer --time month --terminal gone --gamma 0.9 -o m.yaml", ["--reward", "'spend'"]),
         ("estimate log.csv --time month", ["--id customer", "--id false"]),
         ("estimate log.csv --time month --id false", ["--time false", "Duplicate time", "line 3", "line 6", "--id"]),
         ("estimate log.csv --state status", ["'customer', 'month', 'state', 'spend'", "--state"]),

@@ -225,7 +225,9 @@ def test_the_error_bound_holds_for_the_optimum_and_the_policy(stock):
         errors = [abs(run.values - truth).max() for truth in (exact, sj.evaluate(stock, run.policy).values)]
         assert max(errors) <= run.error_bound <= max(errors) + 1e-6
     assert fine.error_bound < 0.2 < rough.error_bound
-    assert sj.learn(stock, "td", 50_000, seed=0, policy="uniform").error_bound < 0.2
+    predicted = sj.learn(stock, "expected_sarsa", 50_000, seed=0, policy="uniform")
+    assert predicted.error_bound < 0.2
+    assert predicted.evaluated[1] == {"order": 0.5, "wait": 0.5} and fine.evaluated is None
     assert sj.learn(sj.to_gymnasium(stock), "q_learning", 10, gamma=0.9).error_bound == math.inf
 
 

@@ -89,10 +89,14 @@ class Estimate(LabelledVector):
         """`solve` of the fitted model."""
         if self.gamma is None:
             raise ModelError("Values need a discount, and none is guessed. Give estimate gamma= (1 for no discount).")
+        self.require_rewards()
+        return solve(self.model)
+
+    def require_rewards(self) -> None:
+        """Refuse if the rewards are 0 only because the column that may hold them was not named."""
         for finding in self._account.findings:
             if finding.code == UNUSED_REWARD:
                 raise ModelError(finding.message)
-        return solve(self.model)
 
     @property
     def values(self) -> Floats:  # type: ignore[override]

@@ -138,6 +138,12 @@ class Learned(LabelledVector):
         bound = max(float(abs(self.values - truth.values).max()) + truth.error_bound for truth in truths)
         return bound * (1 + 4 * UNIT_ROUNDOFF)
 
+    @cached_property
+    def evaluated(self) -> Mapping[Any, Any] | None:
+        """The given policy whose values were learned; None after control, and without actions."""
+        chosen = self._evaluated
+        return None if chosen is None else Tables(self._tables.model, self.values, None, chosen).policy
+
     @property
     def policy(self) -> Mapping[Any, Any] | None:
         """Greedy in the learned Q; for "mc" and "td" under a given policy, that policy. None without actions."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sojourn.cli import options
+from sojourn.cli import logs, options
 from sojourn.errors import ModelError
 
 if TYPE_CHECKING:
@@ -19,40 +19,32 @@ _TABLES = ("values", "transitions", "rewards")
 _MOST_WORK = 2e9  # states times transitions: about a minute
 
 
-def _column(meaning: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=meaning)
-
-
 def command(
     log: Annotated[
         str, typer.Argument(metavar="LOG", help="A CSV, TSV, XLSX or Parquet file, or - for standard input.")
     ],
-    state: Annotated[str | None, _column("The states.")] = None,
-    reward: Annotated[str | None, _column("What each row earns on leaving its state.")] = None,
-    id: Annotated[str | None, _column("Tells trajectories apart.")] = None,
-    time: Annotated[str | None, _column("Numbers or dates.")] = None,
-    action: Annotated[str | None, _column("The actions.")] = None,
-    next_state: Annotated[str | None, _column("Makes each row a transition of its own.")] = None,
-    weight: Annotated[str | None, _column("Survey weights. Never found by name.")] = None,
-    wide: Annotated[str | None, typer.Option(metavar="FIRST:LAST", help="These columns are periods.")] = None,
-    counts: Annotated[bool, typer.Option("--counts", help="LOG is a labelled square matrix of counts.")] = False,
-    earns: Annotated[
-        list[str] | None, typer.Option(metavar="STATE=NUMBER", help="A state's reward, without a column. Repeatable.")
+    state: logs.State = None,
+    reward: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="What each row earns on leaving its state.")
     ] = None,
+    id: logs.Id = None,
+    time: logs.Time = None,
+    action: logs.Action = None,
+    next_state: logs.NextState = None,
+    weight: logs.Weight = None,
+    wide: logs.Wide = None,
+    counts: logs.Counts = False,
+    earns: logs.Earns = None,
     terminal: Annotated[list[str] | None, typer.Option(metavar="STATE", help="Ends an id. Repeatable.")] = None,
-    ended: Annotated[
-        str | None, typer.Option(metavar="true|false|COLUMN", help="Whether an id's last row is a real ending.")
-    ] = None,
-    step: Annotated[str | None, typer.Option(metavar="LENGTH", help="Between rows, such as 1, 7d or 1mo.")] = None,
-    gaps: Annotated[str, typer.Option(metavar="refuse|split|ignore", help="What to do at a gap in time.")] = "refuse",
-    dead_ends: Annotated[str, typer.Option(metavar="refuse|censor", help="For states never left.")] = "refuse",
-    spellings: Annotated[
-        str, typer.Option(metavar="refuse|merge|keep", help="For labels such as ACTIVE beside active.")
-    ] = "refuse",
+    ended: logs.Ended = None,
+    step: logs.Step = None,
+    gaps: logs.Gaps = None,
+    dead_ends: logs.DeadEnds = None,
+    spellings: logs.Spellings = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     gamma: Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount; values need one.")] = None,
     sense: options.Sense = None,
-    level: Annotated[float, typer.Option(help="The confidence of the intervals.")] = 0.95,
+    level: logs.Level = None,
     table: Annotated[
         str | None, typer.Option(metavar="|".join(_TABLES), help="[default: values, or transitions without --gamma]")
     ] = None,
@@ -75,34 +67,38 @@ def command(
     Columns named like the options are found by themselves; give false for a column to leave it unused.
     """
     from sojourn.cli.output import show
-    from sojourn.estimation.estimate import estimate
     from sojourn.io.files import save
     from sojourn.io.results import TABLE_SUFFIXES
-    from sojourn.io.settings import given_gamma
 
     if table not in (None, *_TABLES):
         raise ModelError(f"--table is {table!r}. Choose from {', '.join(_TABLES)}.")
     saves_model = output is not None and table is None and output.suffix.lower() not in TABLE_SUFFIXES
-    given = {"state": state, "reward": reward, "id": id, "time": time, "action": action, "next_state": next_state}
-    roles: dict[str, Any] = {role: flag_or_name(text) for role, text in (given | {"ended": ended}).items()}
-    if earns:
-        roles["reward"] = stated_rewards(earns, reward)
-    roles["counts" if counts else "log"] = log
-    fit = estimate(
-        **roles,
+    fit = logs.fit_log(
+        log,
+        state=state,
+        reward=reward,
+        id=id,
+        time=time,
+        action=action,
+        next_state=next_state,
+        weight=weight,
+        wide=wide,
+        counts=counts,
+        earns=earns,
         terminal=terminal,
-        gamma=given_gamma(gamma),
-        level=level,
+        ended=ended,
         step=step,
         gaps=gaps,
         dead_ends=dead_ends,
-        wide=flag_or_name(wide),
-        weight=weight,
-        sense=sense,
         spellings=spellings,
         sheet=sheet,
+        gamma=gamma,
+        sense=sense,
+        level=level,
     )
     if output is not None and saves_model:
+        if gamma is not None:
+            fit.require_rewards()
         save(fit.model, output)
         if not as_json:
             print(f"{fit.summary()}\nSaved the model to {output}.", file=sys.stderr)
@@ -126,19 +122,6 @@ def _affordable(fit: Estimate) -> Ints | None:
     if fit.gamma is None or len(fit) <= FACTORISED_STATES or len(fit) * fit.n_transitions <= _MOST_WORK:
         return None
     return np.array(shown_positions(len(fit)))
-
-
-def flag_or_name(text: str | None) -> Any:
-    return None if text is None else {"true": True, "false": False}.get(text.lower(), text)
-
-
-def stated_rewards(earns: list[str], column: str | None) -> dict[str, str]:
-    if column is not None:
-        raise ModelError("Both --reward and --earns are given. Rewards come from a column or are stated, not both.")
-    for text in earns:
-        if "=" not in text:
-            raise ModelError(f"--earns is {text!r}. Give STATE=NUMBER.")
-    return {state: amount for state, _, amount in (text.rpartition("=") for text in earns)}
 
 
 def _columns(fit: Estimate, table: str, limited: Ints | None) -> dict[str, Any]:
