@@ -75,6 +75,17 @@ def test_an_action_that_no_state_has_is_kept(tmp_path, suffix, actions, sense):
     assert back.actions == model.actions and contents(back) == contents(model)
 
 
+@pytest.mark.parametrize("suffix", [".drn", ".tra"])
+def test_many_distinct_numbers_come_back_to_the_last_bit(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("sojourn.io.explicit._BLOCK", 100)
+    monkeypatch.setattr("sojourn.io.scanned._MANY_WORDS", 100)
+    rng = np.random.default_rng(0)
+    r = rng.normal(size=90) * 10.0 ** rng.integers(-300, 300, 90)
+    model = sj.MDP(rng.dirichlet(np.full(9, 0.2), (9, 10)), r.reshape(9, 10))
+    back = reloaded(model, tmp_path / f"model{suffix}")
+    assert np.array_equal(back.draft.rows.given, model.rows.p) and np.array_equal(back.r, model.r)
+
+
 def test_a_pomdp_file_keeps_an_exact_discount_and_refuses_missing_actions(tmp_path):
     model = sj.MDP([[[1.0], [1.0]]], [[1, 2]], discount_rate=0.03)
     assert reloaded(model, tmp_path / "model.pomdp").given_gamma == Fraction(100, 103)

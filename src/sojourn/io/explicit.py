@@ -232,6 +232,10 @@ def blocks(rows: Rows) -> Iterator[tuple[int, int]]:
 
 def texts(numbers: Array) -> list[str]:
     """Each number as the shortest text that reads back the same."""
+    if numbers.dtype == float and len(numbers) > _BLOCK // 2:  # Polars finds those digits ten times faster
+        import polars as pl
+
+        return pl.Series(numbers).cast(pl.String).str.strip_suffix(".0").to_list()
     distinct, codes = np.unique(numbers, return_inverse=True)
     return np.array([number_text(number) for number in distinct.tolist()], dtype=object)[codes].tolist()
 

@@ -87,7 +87,7 @@ class LongColumn(Column):
     def plain_numbers(self, mark: Mark) -> tuple[Floats, Mask | None]:
         cells = self.cells
         if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-            return _to_array(cells.cast(pl.Float64).fill_null(0)), None
+            return _to_array(_filled(cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64))), None
         if cells.dtype != pl.String:
             raise ModelError(f"{self.name} holds values of type {cells.dtype}. Expected numbers.")
         numbers = cells.cast(pl.Float64, strict=False)
@@ -95,7 +95,7 @@ class LongColumn(Column):
         if odd.any() or mark() != ".":
             numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
             odd = cells.is_not_null() & (~numbers.is_finite().fill_null(False) | cells.str.contains(TWO_WAYS))
-        return _to_array(numbers.fill_null(0)), odd.to_numpy() if odd.any() else None
+        return _to_array(_filled(numbers)), odd.to_numpy() if odd.any() else None
 
     def number_shapes(self) -> Iterable[str]:
         if self.kind != "text":
@@ -114,6 +114,10 @@ def long_column(cells: pl.Series, tidy: bool = False) -> LongColumn:
         cells = cells.str.strip_chars()
         cells = cells.replace("", None) if cells.str.len_bytes().min() == 0 else cells
     return LongColumn(cells)
+
+
+def _filled(numbers: pl.Series) -> pl.Series:
+    return numbers.fill_null(0) if numbers.has_nulls() else numbers
 
 
 def _to_array(cells: pl.Series) -> Array:

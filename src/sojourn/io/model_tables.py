@@ -73,7 +73,7 @@ def write(model: Model, path: Path) -> None:
 
 
 def _is_header(cells: Row) -> bool:
-    return len(cells) < 1000 and set(_NEEDED) <= set(map(role_of, cells))
+    return len(cells) < 1000 and set(_NEEDED) <= {role_of(cell) for cell in set(cells) if not cell[:1].isdigit()}
 
 
 def _heads_rows(table: Table) -> bool:

@@ -18,6 +18,7 @@ from sojourn.kernels.arrays import Array, Floats, Ints, index_type
 from sojourn.models.numbers import as_typed
 
 MOST_EXACT = 500_000  # numbers that are kept as fractions; rational arithmetic takes no more
+_MANY_WORDS = 200_000  # numbers whose parsing takes as long as loading Polars
 
 _RATIO = re.compile(rb"([+-]?[0-9]{1,1000}) ?/ ?(0*[1-9][0-9]{0,999})")
 _UNSOLVED = {
@@ -94,14 +95,19 @@ class Words:
         """Where a word was first met."""
         return int(self._lines[code])
 
+    def _joined(self) -> bytes:
+        return self._text[: self.room[1][self._count[0]] - 1].tobytes()
+
     def _split(self) -> list[bytes]:
-        return self._text[: self.room[1][self._count[0]] - 1].tobytes().split(b"\n")
+        return self._joined().split(b"\n")
 
     def texts(self) -> list[str]:
         return [self._source.text(word, self.line(code)) for code, word in enumerate(self._split())]
 
     def numbers(self, uses: int, placeholders: Mapping[bytes, bytes] | None = None) -> Array:
         """The words as finite numbers, and 0 for none. They are floats, unless a ratio would be lost in one."""
+        if self._count[0] > _MANY_WORDS and (plain := self._plain_floats()) is not None:
+            return plain
         words = self._split()
         words[0] = b"0"
         if placeholders:
@@ -115,6 +121,14 @@ class Words:
         exact = [self._number(word, code) for code, word in enumerate(words)]
         lost = uses <= MOST_EXACT and any(type(x) is Fraction and as_typed(float(x)) != x for x in exact)
         return np.array(exact, dtype=object if lost else np.float64)
+
+    def _plain_floats(self) -> Floats | None:
+        """Through Polars, which makes no object of each word. None unless every one is a finite decimal."""
+        import polars as pl
+
+        words = pl.Series(["0" + self._joined().decode(errors="replace")]).str.split("\n")[0]
+        values = words.cast(pl.Float64, strict=False).to_numpy()
+        return values if np.isfinite(values).all() else None
 
     def _number(self, word: bytes, code: int) -> float | Fraction:
         try:

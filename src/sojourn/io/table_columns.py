@@ -48,7 +48,8 @@ def role_of(header: str) -> str | None:
     >>> role_of("Next State"), role_of("Reward (EUR)"), role_of("Remarks")
     ('next_state', 'reward', None)
     """
-    return column_named(header_key(header)) or _OTHER_ROLES.get(header_key(header))
+    key = header_key(header)
+    return column_named(key) or _OTHER_ROLES.get(key)
 
 
 def is_row_counter(table: Table, name: str) -> bool:
