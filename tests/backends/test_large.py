@@ -22,17 +22,19 @@ from sojourn.models import rows as rows_module
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 sys.path.insert(0, str(BENCHMARKS))
+import applications  # noqa: E402
 import families  # noqa: E402
 import workloads  # noqa: E402
 
 SIZES = {
     "garnet": 400, "grid": 45, "inventory": 300, "queue": 40, "savings": 60, "forest": 3000, "sailing": 40,
     "project": 1500, "dense": 150, "clusters": 1000, "reservoir": 12, "backlog": 3000, "routes": 2000,
+    "warehouse": 10, "network": 9, "option": 60, "epidemic": 35, "maze": 40,
 }  # fmt: skip
 
 
 def workload(family, size=None):
-    return (workloads.FAMILIES | families.FAMILIES)[family][0](size or SIZES[family], 7)
+    return (workloads.FAMILIES | families.FAMILIES | applications.FAMILIES)[family][0](size or SIZES[family], 7)
 
 
 def model_of(w):

@@ -14,12 +14,14 @@ from sojourn.kernels import triangular
 from sojourn.kernels.arrays import Floats, Ints, starts_of
 from sojourn.kernels.threads import in_parallel
 
+_ROUGH = 0.01  # a discounted solve to this share of its right-hand side, or less closely, only guides a policy
+
 
 class Factored:
     """I - gamma P under one policy, with its states in `order`.
 
     With a discount, a shift of the solution removes any residual that all states share. So the iteration leaves that
-    part out, and with it the slowest mode.
+    part out, and with it the slowest mode; unless some state stays put, which the factors solve exactly as it is.
     """
 
     def __init__(self, chain: Chain, gamma: float, order: Ints, lumping: float, transpose: bool) -> None:
@@ -33,13 +35,14 @@ class Factored:
         if transpose:
             del self.columns, self.weights
             self._factor(chain.transposed(), gamma, position, lumping, reuse=True)
+        self._discounted = gamma < 1 and not transpose
         self._even, self._shift = np.zeros(n), 0.0
-        if gamma < 1 and not transpose and ((2 - self.excess) * self.pivots).min() > 1.001 * (1 - gamma):
+        if self._discounted and ((2 - self.excess) * self.pivots).min() > 1.001 * (1 - gamma):
             self.work[n:] = 0
             even = np.reciprocal(self.pivots, out=self._even)
             norm = math.sqrt(self._forward(even, even, even)[1])
             even /= norm
-            self._shift = 1 / (norm * (1 - gamma))
+            self._shift = 1 / (norm * (1 - gamma))  # of the solution, for a residual of `even`
 
     def _factor(self, chain: Chain, gamma: float, position: Ints, lumping: float, reuse: bool) -> None:
         before = starts_of((chain.stops - chain.starts).take(self.order))
@@ -76,46 +79,49 @@ class Factored:
 
         `size` is the largest |rhs|, by which the system is scaled so that no product overflows.
         """
-        n, tol, self._products = len(rhs), max(tol / size, 1e-15), 0
-        residual, shadow, direction, image, second = (np.empty(n) for _ in range(5))
-        y = np.zeros(n)
-        np.divide(rhs.take(self.order, out=image, mode="clip"), size, out=image)
-        image /= self.pivots
+        n, self._products = len(rhs), 0
+        residual, scratch, y = np.empty(n), np.empty(n), np.zeros(n)
+        np.divide(rhs.take(self.order, out=scratch, mode="clip"), size, out=scratch)
+        scratch /= self.pivots
         self.work[n:] = 0
-        even = self._even
-        *_, level = self._forward(image, residual, image)
-        residual -= np.multiply(even, level, out=image)
-        rho = float(np.einsum("i,i", residual, residual))
-        shadow[:] = direction[:] = residual
+        *_, shared = self._forward(scratch, residual, scratch)
+        residual -= np.multiply(self._even, shared, out=scratch)
+        removed = self._iterate(y, residual, scratch, max(tol / size, 1e-15), patience)
+        if removed is None:
+            return None, self._products
+        self._back(y)
+        scratch[self.order] = self.work[n:]
+        scratch += (shared - removed) * self._shift
+        scratch *= size
+        return scratch, self._products
+
+    def _iterate(self, y: Floats, residual: Floats, image: Floats, tol: float, patience: int) -> float | None:
+        """BiCGStab on `y` and its `residual`. Returns how much of the shared residual went too; None if it failed."""
+        shadow, direction, second = residual.copy(), residual.copy(), np.empty(len(y))
+        rho = square = shadow_square = best = float(np.einsum("i,i", residual, residual))
+        enough = tol * tol * square if self._discounted and tol > _ROUGH else -1.0  # a few states may then miss `tol`
+        descend, rest = triangular.descend.compiled, (self._even, shadow, self.pivots, tol, y, residual)
+        idle, removed = 0, 0.0
         self._back(direction)
-        descend, best, idle, over = triangular.descend.compiled, rho, 0, 1.0
-        square = shadow_square = rho
-        rest = even, shadow, self.pivots, tol, y, residual
-        while over and idle < patience and square <= 1e24 * best < math.inf:
+        while idle < patience and square <= 1e24 * best < math.inf:
             cross, _, shared = self._forward(direction, image, shadow)
             alpha = rho / cross if cross else 1.0
-            over = sum(each[2] for each in self._back(residual, descend, alpha, direction, image, shared, *rest))
-            level -= alpha * shared
-            if not over:
-                break
+            removed += alpha * shared
+            if not any(over for *_, over in self._back(residual, descend, alpha, direction, image, shared, *rest)):
+                return removed
             cross, norm, part = self._forward(residual, second, residual)
             omega = cross / (norm - part * part) if norm > part * part and cross else 1.0
-            level -= omega * part
+            removed += omega * part
             next_rho, square, over = self.parts.sums(descend, omega, residual, second, part, *rest)
+            if not over or square < enough:
+                return removed
             best, idle = (square, 0) if square < 0.5 * best else (best, idle + 1)
-            if not over:
-                break
             if abs(next_rho) > 1e-12 * math.sqrt(square * shadow_square):
                 beta, rho = next_rho / rho * alpha / omega, next_rho
-                self._back(direction, triangular.turn.compiled, beta, omega, residual, image, shared, even, direction)
+                turn = beta, omega, residual, image, shared, self._even, direction
+                self._back(direction, triangular.turn.compiled, *turn)
             else:  # a breakdown: begin again from here
                 shadow[:] = direction[:] = residual
                 rho = shadow_square = square
                 self._back(direction)
-        if over:
-            return None, self._products
-        self._back(y)
-        second[self.order] = self.work[n:]
-        second += level * self._shift
-        second *= size
-        return second, self._products
+        return None
