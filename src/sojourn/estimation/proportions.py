@@ -39,7 +39,7 @@ class Proportions:
         if log.n_ids < 2:  # the counts of a rare move are too lumpy to judge by
             judged = np.flatnonzero(self._trials[pair] * np.minimum(p, 1 - p) >= ENOUGH)
             dependent = judged[serial(inflation[judged], ids[pair[judged]])]
-            inflation = np.bincount(dependent, inflation[dependent], len(p))
+            inflation = np.where(np.isin(np.arange(len(p)), dependent), inflation, 0.0)
         freedom, which = np.unique(np.maximum(ids - 1, 1), return_inverse=True)
         return scipy.special.stdtrit(freedom, (1 + level) / 2)[which[pair]] * np.sqrt(inflation)
 

@@ -112,15 +112,14 @@ def fill_alias(indptr: Ints, p: Floats, targets: Ints, starts: Ints, longest: in
 
 
 @kernel
-def measure_walks(
-    table: Alias, ends: Mask, paid: Floats, gamma: float, limit: int, budget: int,
-    keys: Array, at: Ints, lengths: Ints, returns: Floats,
-) -> int:  # fmt: skip
+def measure_walks(chain: tuple[Alias, Mask, Floats, float], limit: int, budget: int, walks: tuple[Array, ...]) -> int:
     """Walk from each of `at` to one of `ends`, or for `limit` steps, and leave the last state there.
 
     `paid` has the reward of each side, or is empty. Stops between walks once `budget` steps are spent, and returns
     how many walks are done.
     """
+    table, ends, paid, gamma = chain
+    keys, at, lengths, returns = walks
     for walk in range(len(keys)):
         state, steps, total, weight = np.uint64(at[walk]), 0, 0.0, 1.0
         while steps < limit and not ends[state]:

@@ -34,7 +34,7 @@ def return_sd(chain: Rows, gamma: float, reward_sd: float, start: Floats, live: 
     values, variances = np.zeros((2, len(live)))
     values[live], variances[live] = v[:count], within.values[:count] + within.error_bound
     variance = start @ (variances + _squared(values - start @ values, 2 * mean.error_bound))
-    return unit * math.sqrt(max(variance, 0))
+    return unit * math.sqrt(max(float(variance), 0.0))
 
 
 def _squared(gaps: Floats, error: float) -> Floats:

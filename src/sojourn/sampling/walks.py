@@ -97,7 +97,7 @@ def measure(
 
     done = 0
     if (allowance := readiness.allowance()) > count:  # lengths are unknown, so begin as if they were short
-        done = readiness.interpreted(drawing.measure_walks)(*chain, min(limit, allowance), allowance, *walks)
+        done = readiness.interpreted(drawing.measure_walks)(chain, min(limit, allowance), allowance, walks)
         readiness.spend(done + int(lengths[:done].sum()))
         if lengths[done - 1] == allowance:
             done -= 1
@@ -109,9 +109,8 @@ def measure(
         low, high = part
         try:
             while low < high and not stop.is_set():
-                reached = low + drawing.measure_walks.compiled(
-                    *chain, limit, _PIECE, *(each[low:high] for each in walks)
-                )
+                rest = tuple(each[low:high] for each in walks)
+                reached = low + drawing.measure_walks.compiled(chain, limit, _PIECE, rest)
                 taken.append(int(lengths[low:reached].sum()))
                 if steps is None and not ends[last[reached - 1]]:
                     raise TooLong(int(last[reached - 1]))
