@@ -199,11 +199,9 @@ def ranks_that_disagree(place):
 def petsc_options_and_breakdowns(place):
     dense, options = random_model(200, 2, 3, 0.999, reach=2), petsc().Options()
     useless = {"ksp_type": "richardson", "pc_type": "none", "ksp_max_it": 1}
-    for chosen in (
-        {"ksp_type": "gmres", "pc_type": "asm"},
-        useless,
-        useless | {f"fallback_{k}": v for k, v in useless.items()},
-    ):
+    no_second = useless | {f"fallback_{name}": value for name, value in useless.items()}
+    no_third = no_second | {f"multigrid_{name}": value for name, value in useless.items()}
+    for chosen in {"ksp_type": "gmres", "pc_type": "asm"}, useless, no_second, no_third:
         for name, value in chosen.items():
             options[name] = value
         opened, pairs = Opened(place, dense), dense.offsets[:-1]

@@ -42,7 +42,9 @@ def run(ranks, *arguments, **variables):
             out, err = job.communicate(timeout=DEADLOCK)
         finally:
             job.terminate()  # unlike a kill, this lets mpiexec end its ranks
-    return subprocess.CompletedProcess(command, job.returncode, out, re.sub("sojourn is compiling.*\n", "", err, count=1))
+    return subprocess.CompletedProcess(
+        command, job.returncode, out, re.sub("sojourn is compiling.*\n", "", err, count=1)
+    )
 
 
 def solve(ranks, *arguments):

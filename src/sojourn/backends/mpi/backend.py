@@ -22,6 +22,8 @@ from sojourn.kernels.arrays import Array, Floats, Ints, frozen, unsigned
 from sojourn.models.rows import Rows
 
 _KRYLOV_STEPS = 200  # about what assembling a matrix and solving with it cost, in Jacobi steps
+_SWEEPS = 20  # in a round of relaxing: about as dear as a few Krylov steps
+_CALM = 0.02  # of the busiest round: with fewer changes of action, evaluating is better
 
 
 class MpiBackend:
@@ -30,7 +32,7 @@ class MpiBackend:
     `rows` is the rank's block, which may be empty. All ranks make the same calls. See `Backend` for what each does.
     """
 
-    small = relaxes = False
+    small = False
 
     def __init__(self, rows: Rows, gamma: float) -> None:
         self._world = world()
@@ -39,6 +41,8 @@ class MpiBackend:
         self.gamma, self.n_states, self.roundoff = float(gamma), sum(counts), max(roundoffs)
         self.choices = sum(pairs) / self.n_states
         self._mixes_fast = not any(chosen)
+        self.relaxes = 1 < self.choices <= 16 and not any(chosen)
+        self._busiest = 0.0  # the most changes of action in any round of relaxing
         self._halo = halo_for(rows, list(counts), sum(entries))
         self._room = self._halo.room()
         self._krylov = Krylov(rows, self.gamma, self.n_states, self.roundoff)
@@ -109,7 +113,7 @@ class MpiBackend:
             if (x := self._jacobi(policy, rhs, size, tol)) is not None:
                 return x
             self._mixes_fast = False
-        return self._krylov.solve(policy, rhs, tol, transpose, effort)
+        return None if effort == "quick" else self._krylov.solve(policy, rhs, tol, transpose, effort)
 
     def _jacobi(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
         chain = self._chains.of(policy) if len(rhs) else None
@@ -122,12 +126,22 @@ class MpiBackend:
                 chain.step(self.gamma, rhs, seen, buffers[0])
             return buffers[0], *self.extremes(np.subtract(buffers[0], x, out=change))
 
-        return linear.jacobi(step, rhs, self.gamma, tol, size, _KRYLOV_STEPS, self.gamma < 1)
+        patience = max(_KRYLOV_STEPS, self.choices)  # steps that cost less than one greedy sweep need no better way
+        return linear.jacobi(step, rhs, self.gamma, tol, size, patience, self.gamma < 1)
 
     def sweep_in_place(self, v: Floats) -> None:
         raise NotImplementedError("A sweep in the order of the states is serial.")
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
+        """Plain sweeps while many states change their action, but not for much longer than evaluating has taken."""
+        for _ in range(1 + self._krylov.steps // 4):
+            sweep = self.greedy(v)
+            for _ in range(_SWEEPS):
+                sweep = self.greedy(sweep.values)
+            switched = self.total(sweep.policy != policy)
+            v[:], policy[:], self._busiest = sweep.values, sweep.policy, max(self._busiest, switched)
+            if (settled := max(-sweep.low, sweep.high) <= tol) or switched <= _CALM * self._busiest:
+                return settled
         return False
 
     def advantages(self, high: Floats, low: Floats) -> tuple[Floats, float]:

@@ -18,7 +18,7 @@ from sojourn.models.rows import Rows
 
 _FACTORISED_STATES = 5000  # whose LU is affordable even when it is full
 _MOST_STEPS = 500  # of one Krylov solve
-_RESTARTS = 8  # from the true residual, each of which must at least halve it
+_RESTARTS = 8  # from the true residual
 _TIGHTEST = 1e-13  # relative tolerance of one solve
 
 
@@ -36,11 +36,19 @@ def _first_choice(ksp: Any) -> None:
     ksp.setFromOptions()
 
 
-def _sturdier(ksp: Any) -> None:
-    """GMRES cannot break down, and multigrid reaches the slow modes."""
+def _stationary(ksp: Any) -> None:
+    """The same preconditioner's own iteration cannot break down, and wins where the chain flows one way."""
+    ksp.setType("richardson")
+    ksp.getPC().setType("bjacobi")
+    ksp.setOptionsPrefix("fallback_")
+    ksp.setFromOptions()
+
+
+def _multigrid(ksp: Any) -> None:
+    """It reaches the slowest modes, but is dear to set up."""
     ksp.setType("lgmres")
     ksp.getPC().setType("hypre" if petsc().Sys.hasExternalPackage("hypre") else "gamg")
-    ksp.setOptionsPrefix("fallback_")
+    ksp.setOptionsPrefix("multigrid_")
     ksp.setFromOptions()
 
 
@@ -56,11 +64,12 @@ def _factorisation(ksp: Any) -> None:
 
 
 class Krylov:
-    """Keeps the latest policy's matrix and preconditioner, and does not go back to a solver that has failed."""
+    """Keeps the latest policy's matrix and preconditioner, and begins with the solver that worked last."""
 
     def __init__(self, rows: Rows, gamma: float, n_states: int, roundoff: float) -> None:
         self._rows, self._gamma, self._n_states, self._roundoff = rows, gamma, n_states, roundoff
-        self._iterative = [_first_choice, _sturdier]
+        self._iterative = [_first_choice, _stationary, _multigrid]
+        self.steps = 0  # of all solves so far
         self._system: tuple[Ints, bool] | None = None
         self._matrix: Any = None
         self._solvers: dict[Callable[[Any], None], Any] = {}
@@ -77,25 +86,28 @@ class Krylov:
         for configure in ladder:
             x, done = self._improved(configure, x, rhs, tol)
             if done:
+                self._iterative.sort(key=lambda other: other is not configure)
                 return x
-            if configure is _first_choice:
-                self._iterative.reverse()
         return x if _size(x) else rhs.copy()
 
     def _improved(self, configure: Callable[[Any], None], x: Floats, rhs: Floats, tol: float) -> tuple[Floats, bool]:
         """PETSc judges by a 2-norm that it only estimates, so the largest true residual is checked here."""
         residual = self._residual(x, rhs)
-        left = _size(residual)
+        left, margin = _size(residual), 0.5
         for _ in range(_RESTARTS):
-            better = x + left * self._run(configure, residual / left, tol / left / 2)
-            residual = self._residual(better, rhs)
-            before, left = left, _size(residual)
-            if left <= tol or left <= min(self._roundoff * _size(better), before):
-                return better, True
-            if not left < before / 2:
+            if left <= tol:
                 break
-            x = better
-        return x, False
+            better = x + left * self._run(configure, residual / left, margin * min(tol / left, 0.2))
+            its_residual = self._residual(better, rhs)
+            before, after = left, _size(its_residual)
+            if after < before:
+                x, residual, left = better, its_residual, after
+                if left <= self._roundoff * _size(x):  # as near as float64 can tell
+                    return x, True
+            if not (after < before / 2 or self._solvers[configure].is_converged):
+                break
+            margin /= 4
+        return x, left <= tol
 
     def _run(self, configure: Callable[[Any], None], rhs: Floats, rtol: float) -> Floats:
         PETSc, x = petsc(), np.zeros(len(rhs))
@@ -107,9 +119,10 @@ class Krylov:
                 configure(ksp)
             ksp = self._solvers[configure]
             if not PETSc.Options().hasName("ksp_rtol"):
-                ksp.setTolerances(rtol=min(max(rtol, _TIGHTEST), 0.1))
+                ksp.setTolerances(rtol=max(rtol, _TIGHTEST))
             with self._vector(rhs) as b, self._vector(x) as solution:
                 ksp.solve(b, solution)
+            self.steps += ksp.getIterationNumber()
         except PETSc.Error as error:
             raise _refusal(error) from None
         return x
