@@ -9,6 +9,7 @@ import re
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -99,8 +100,9 @@ def measure(job: Job, clock: Callable[[], float]) -> tuple[Measurement, Any]:
     return Measurement(min(times), memory), answer
 
 
-def print_profile(job: Job, clock: Callable[[], float]) -> None:
-    call, profile = _prepared(job), cProfile.Profile(clock)
+def print_profile(job: Job) -> None:
+    """In CPU time of the calling thread."""
+    call, profile = _prepared(job), cProfile.Profile(time.thread_time)
     profile.runcall(call)
     pstats.Stats(profile).strip_dirs().sort_stats("cumulative").print_stats(30).sort_stats("time").print_stats(8)
     sys.stdout.flush()

@@ -84,7 +84,7 @@ def _contest(case: Case, size: str, settings: Settings, report: Callable[[Outcom
         ours = next(jobs)
         outcome.ours, answer = measure(ours, settings.clock)
         if settings.profile:
-            print_profile(ours, settings.clock)
+            print_profile(ours)
         report(outcome)
         for rival in jobs:
             theirs, their_answer = measure(rival, settings.clock)

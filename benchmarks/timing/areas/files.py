@@ -101,6 +101,14 @@ def _(n):
     yield Rival(lambda: pl.read_csv("square.csv"), name="Polars", goal=0.25, enough=QUICK)
 
 
+@case("load_table: a log in CSV", (500, 100_000, 1_000_000), "rows")
+def _(rows):
+    inputs.visits(rows).write_csv("table.csv")
+    yield Job(lambda: sj.load_table("table.csv"))
+    same = lambda ours, theirs: close(ours["reward"], theirs["reward"])  # noqa: E731
+    yield Rival(lambda: pl.read_csv("table.csv"), name="Polars", goal=0.33, enough=QUICK, check=same)
+
+
 def beside_storm(paths):
     yield Job(lambda: [sj.load(path).n_states for path in paths])
     import stormpy

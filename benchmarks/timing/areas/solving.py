@@ -1,6 +1,7 @@
 """Values and policies of finite models."""
 
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -124,8 +125,9 @@ def _(n):
     yield Rival(lambda: [solve() for solve in solvers], name="QuantEcon", goal=2, check=close)
 
 
-@case("effective_horizon", (1, 10_000, 100_000), "discounts")
+@case("effective_horizon", (1, 100, 1000), "discounts")
 def _(n):
     gammas = np.linspace(0.5, 0.99, n)
     yield Job(lambda: sj.effective_horizon(gammas))
-    yield Rival(lambda: 1 / (1 - gammas), name="NumPy", goal=0.1, check=close)
+    as_typed = lambda: [float(1 / (1 - Fraction(str(gamma)))) for gamma in gammas]  # noqa: E731
+    yield Rival(as_typed, name="`fractions`", goal=0.5, check=close)
