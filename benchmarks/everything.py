@@ -12,6 +12,7 @@ import fnmatch
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from timing import measure, runner, tables
@@ -32,17 +33,18 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
-def matching(patterns: list[str]) -> list[Case]:
+def matching(patterns: list[str], sizes: Iterable[str]) -> list[Case]:
     return [
         case
         for case in all_cases()
-        if any(fnmatch.fnmatchcase(f"{case.area}/{case.name}", f"*{pattern}*") for pattern in patterns or [""])
+        if case.inputs.keys() & sizes
+        and any(fnmatch.fnmatchcase(f"{case.area}/{case.name}", f"*{pattern}*") for pattern in patterns or [""])
     ]
 
 
 def main() -> int:
     options = parser().parse_args()
-    cases = matching(options.patterns)
+    cases = matching(options.patterns, options.size or SIZES)
     if not cases:
         sys.exit("No case matches. --list names them all.")
     if options.list:
@@ -61,6 +63,7 @@ def main() -> int:
     )
     began, results = time.perf_counter(), []
     runner.warm_up()
+    print(tables.HEADING, flush=True)
     with tempfile.TemporaryDirectory(prefix="sojourn-timing-") as folder:
         for case in cases:
             results.append(runner.run(case, options.size or SIZES, settings, Path(folder)))

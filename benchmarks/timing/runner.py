@@ -60,6 +60,7 @@ class Outcome:
 class Result:
     case: Case
     outcomes: dict[str, Outcome]
+    spent: float = 0  # seconds, with the inputs and the rivals
 
 
 def warm_up() -> None:
@@ -151,6 +152,7 @@ def _supervise(case: Case, sizes: list[str], settings: Settings, folder: Path) -
 def run(case: Case, sizes: Iterable[str], settings: Settings, folder: Path) -> Result:
     """`folder` is the working directory of every case, so that they can share the files that they write."""
     outcomes: dict[str, Outcome] = {}
+    began = settings.clock()
     while remaining := [size for size in case.inputs if size in sizes and size not in outcomes]:
         outcomes |= _supervise(case, remaining, settings, folder)
-    return Result(case, outcomes)
+    return Result(case, outcomes, settings.clock() - began)

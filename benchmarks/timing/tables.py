@@ -19,6 +19,8 @@ BEGIN, END = "<!-- begin tables -->", "<!-- end tables -->"
 BLOCK = re.compile(f"{BEGIN}.*{END}", re.DOTALL)
 PACKAGES = ("numpy", "scipy", "numba", "polars", "quantecon", "stormpy", "pymdptoolbox", "pydtmc", "control")
 GAPS_ON_PAGE = 15
+_LINE = "{:>7}  {:52}{:>18}{:>18}{:>18}{:>7}{:>16}  {}"
+HEADING = _LINE.format("Spent", "Case", "Small", "Usual", "Large", "Growth", "Memory", "Beside")
 
 
 def _time(outcome: Outcome | None) -> str:
@@ -60,7 +62,7 @@ def _remarks(result: Result) -> list[str]:
 
 
 def line(result: Result) -> str:
-    row = "{:52}{:>18}{:>18}{:>18}{:>7}{:>16}  {}".format(result.case.name, *_cells(result))
+    row = _LINE.format(f"{result.spent:.1f} s", result.case.name, *_cells(result))
     return "\n    ".join([row, *_remarks(result)])
 
 

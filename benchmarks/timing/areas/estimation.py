@@ -26,8 +26,8 @@ def counted(log):
 def estimated(log):
     """Every interval is asked for; of more than 2,000 values, only the first one's."""
     fit = sj.estimate(log, gamma=0.95, dead_ends="censor")
-    for state in fit.states if len(fit) <= 2000 else fit.states[:1]:
-        fit.lower[state], fit.upper[state]
+    for limits in (fit.lower, fit.upper):
+        np.asarray(limits) if len(fit) <= 2000 else limits[fit.states[0]]
     fit.rewards()
     return fit.transitions()["count"].sum() + fit.rows.into_dead_ends
 
