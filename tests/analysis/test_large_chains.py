@@ -1,5 +1,7 @@
 """Chains too large for a dense matrix, built so that their answers are known."""
 
+from fractions import Fraction
+
 import chain_oracle as oracle
 import numpy as np
 import pytest
@@ -185,3 +187,24 @@ def test_steps_to_absorption_on_a_plane_meet_the_default_target():
     chain = sj.MarkovChain((sparse.kron(line, same) + sparse.kron(same, line)) / 2)
     steps = sj.absorption(chain.replace(absorbing=(x == 0) | (x == side - 1))).steps
     assert abs(steps.values - 4.0 * x * (side - 1 - x)).max() <= steps.error_bound <= 1e-8 * steps.values.max()
+
+
+@pytest.mark.parametrize("wells", [1, 2, 3])
+def test_rare_exits_from_wells_on_a_plane(wells):
+    """Across the plane the walk is free, so it takes as long as the birth-death chain along it, which is known."""
+    length, width = 180, 150
+    x = np.arange(length)
+    up = np.where((x * 2 * wells // length) % 2, 0.0625, 0.25)
+    down = 0.3125 - up
+    up[-1] = 0
+    along = sparse.diags_array([down[1:], 0.5 - up - down, up[:-1]], offsets=[-1, 0, 1]).tolil()
+    along[0, 0] += down[0]
+    across = (sparse.eye_array(width) + oracle.line(width, 0.5)) / 4
+    chain = sj.MarkovChain(sparse.kronsum(across, along))
+    back = [Fraction(0)] * (length + 1)  # the steps from each place to the one before
+    for at in range(length - 1, 0, -1):
+        back[at] = (1 + Fraction(up[at]) * back[at + 1]) / Fraction(down[at])
+    expected = np.repeat(np.cumsum(back[:-1]).astype(float), width)
+    steps = sj.hitting(chain, np.arange(length * width) < width).steps
+    assert expected.max() > 1e16
+    assert abs(steps.values - expected).max() <= steps.error_bound <= 1e-8 * expected.max()

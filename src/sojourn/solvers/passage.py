@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,13 +16,14 @@ from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask
 from sojourn.kernels.flows import wander
 from sojourn.kernels.readiness import compiling_pays
 from sojourn.models.rows import Rows
+from sojourn.solvers.anchors import anchored_totals
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.balance import LOOSEST, UNDERFLOW, Shares, balanced
 from sojourn.solvers.flows import Flows, heaviest
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.reduction import DenseReduction, Reduction, reduced
-from sojourn.solvers.subchains import closed_part, with_exit
+from sojourn.solvers.reduction import ONE_FRONT, DenseReduction, Reduction, reduced
+from sojourn.solvers.subchains import closed_part, residuals, with_exit
 
 _QUICK_WORK = 6000  # multiplications per entry and column, up to which elimination comes before iteration
 _SLIGHT_WORK = 2e9  # and in all, up to which it always does
@@ -66,53 +68,70 @@ def totals(chain: Rows, states: Ints, pays: Floats, gamma: float = 1.0) -> tuple
 def earnings(chain: Rows, states: Ints, target: Target) -> Answer:
     """The total of the chain's rewards until it leaves `states`. They have one sign there, and are 0 elsewhere.
 
-    A large reduction's own bound counts every rounding. Where it misses the target, the totals of the residuals
-    correct the values and give a closer one.
+    A large reduction's own bound counts every rounding. Where that misses the target, closer ones are sought.
     """
-    v, policy = np.zeros(chain.n_states), np.arange(chain.n_states)
+    values, policy = np.zeros(chain.n_states), np.arange(chain.n_states)
     if not len(states):
-        return Answer(v, policy, 0.0, 0)
-    passage = _Passage(with_exit(chain, states))
-    found, bound = passage.totals(abs(chain.r[states, None]))
-    v[states] = found[:, 0] if chain.r.min() >= 0 else 0 - found[:, 0]
-    answer = Answer(v, policy, bound, 1)
-    if target.met_by(answer) or chain.wobble:
-        return answer
-    residual, slack = open_backend(chain, 1.0).advantages(v, np.zeros(len(v)))
-    if not slack + abs(residual).max() < 1e-3 * abs(chain.r).max():  # the values' own rounding drowns it
-        return answer
-    residual = residual[states]
-    parts = np.maximum(residual, 0), np.maximum(-residual, 0), slack + 2 * chain.roundoff * abs(residual)
-    found, bound = passage.totals(np.column_stack(parts))
-    v[states] += found[:, 0] - found[:, 1]
-    rounding = 4 * UNIT_ROUNDOFF * (abs(v).max() + found.max())
-    return Answer(v, policy, float(1.01 * (3 * bound + found[:, 2].max() + rounding)), 2)
+        return Answer(values, policy, 0.0, 0)
+    with np.errstate(all="ignore"):
+        estimates = _estimates(chain, states)
+        values[states], bound = next(estimates)
+        with suppress(AccuracyError, StopIteration):
+            while not target.met_by(Answer(values, policy, bound, 1)):
+                closer, closer_bound = next(estimates)
+                if closer_bound < bound:
+                    values[states], bound = closer, closer_bound
+    return Answer(values, policy, bound, 1)
+
+
+def _estimates(chain: Rows, states: Ints) -> Iterator[tuple[Floats, float]]:
+    """The totals in `states` and a bound, from ever more work."""
+    passage, pays, sign = _Passage(with_exit(chain, states)), abs(chain.r[states]), 1 if chain.r.min() >= 0 else -1
+    found, bound = passage.totals(pays[:, None])
+    v = np.zeros(chain.n_states)
+    v[states] += sign * found[:, 0]
+    yield v[states], bound
+    if chain.wobble:  # the rows themselves are not known to twice the precision
+        residual, slack = (each[states] for each in residuals(chain, chain.r, v))
+    else:
+        residual, most = open_backend(chain, 1.0).advantages(v, np.zeros(len(v)))
+        residual, slack = residual[states], np.full(len(states), most)
+    if (slack + abs(residual)).max() < 0.01 * pays.max():  # or else the values' own rounding drowns it
+        parts = np.maximum(residual, 0), np.maximum(-residual, 0), slack + 2 * chain.roundoff * abs(residual)
+        found, bound = passage.totals(np.column_stack(parts))
+        rounding = 4 * UNIT_ROUNDOFF * (abs(v).max() + found.max())
+        yield v[states] + (found[:, 0] - found[:, 1]), float(1.01 * (3 * bound + found[:, 2].max() + rounding))
+    if passage.reduction is not None and len(states) > ONE_FRONT:
+        stopping, steps = passage.stopping, passage.totals(np.ones((len(states), 1)))[0][:, 0]
+        del passage
+        for values, bound in anchored_totals(stopping, np.append(pays, 0), steps):
+            yield sign * values[:-1] + 0.0, bound
 
 
 class _Passage:
     """A chain that stops in its last state. Once eliminated, it serves any further pays."""
 
     def __init__(self, stopping: Rows) -> None:
-        self._stopping, self._last = stopping, stopping.n_states - 1
-        self._reduction: Reduction | None = None
+        self.stopping, self._last = stopping, stopping.n_states - 1
+        self.reduction: Reduction | None = None
 
     @np.errstate(all="ignore")
     def totals(self, pays: Floats) -> tuple[Floats, float]:
-        stopping, pays = self._stopping, np.vstack([pays, np.zeros(pays.shape[1])])
-        if self._reduction is None and not (pays.shape[1] <= 3 and self._drifts()):
+        stopping, pays = self.stopping, np.vstack([pays, np.zeros(pays.shape[1])])
+        if self.reduction is None and not (pays.shape[1] <= 3 and self._drifts()):
             quick = max(_QUICK_WORK * stopping.n_entries * pays.shape[1], _SLIGHT_WORK)
-            self._reduction = reduced(stopping, self._last, True, quick)
-        if self._reduction is None:
+            self.reduction = reduced(stopping, self._last, True, quick)
+        if self.reduction is None:
             with suppress(AccuracyError):
                 values, bound = _iterated(stopping, pays)
                 return values[:-1], bound
-            self._reduction = reduced(stopping, self._last, True)
-        values, bound = _eliminated(self._reduction, pays) if self._reduction else _through_traps(stopping, pays)
+            self.reduction = reduced(stopping, self._last, True)
+        values, bound = _eliminated(self.reduction, pays) if self.reduction else _through_traps(stopping, pays)
         return values[:-1], bound
 
     def _drifts(self) -> bool:
         """Whether walks from many states all end in a few times the width of a plane of this size."""
-        chain, random = self._stopping, np.random.default_rng(0)
+        chain, random = self.stopping, np.random.default_rng(0)
         if chain.n_states < _DRIFTING_STATES:
             return False
         steps = 10 * math.isqrt(chain.n_states)

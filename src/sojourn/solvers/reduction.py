@@ -36,7 +36,7 @@ _BLOCK = 32
 _LARGE_FRONT = 128  # from here on BLAS repays the trip through Python
 _SHARED_FRONT = 2500  # and from here on it repays waking its threads
 _NO_UNDERFLOW = 1e-140  # products of factors this large are still normal numbers
-_LONGEST_WAIT = 1e200  # steps; below this, what underflow takes from a move is lost in the rounding
+LONGEST_WAIT = 1e200  # steps; below this, what underflow takes from a move is lost in the rounding
 _HALVINGS = np.ldexp(1.0, -np.arange(1100))
 _BLAS_SETTING = threading.Lock()
 
@@ -157,7 +157,7 @@ class Reduction(ABC):
     @property
     def sound(self) -> bool:
         """Whether nothing underflowed, or the last state is reached too soon for that to matter."""
-        return not self.underflowed or bool(self._forward(np.ones((len(self.order), 1)))[:-1].max() < _LONGEST_WAIT)
+        return not self.underflowed or bool(self._forward(np.ones((len(self.order), 1)))[:-1].max() < LONGEST_WAIT)
 
     def weights(self) -> tuple[Floats, Ints]:
         """x and k for which x 2^k is stationary on each closed class, in a chain without transient states."""

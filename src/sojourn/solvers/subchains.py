@@ -59,3 +59,10 @@ def with_exit(chain: Rows, states: Ints, gamma: float = 1.0, restart: Floats | N
     chances = np.ones(1) if restart is None else restart[targets]
     indices = np.concatenate([indices, targets.astype(indices.dtype)])
     return chain_rows(np.append(indptr, len(indices)), indices, np.append(p, chances), chain.wobble)
+
+
+def residuals(chain: Rows, pays: Floats, v: Floats) -> tuple[Floats, Floats]:
+    """pays + P v - v in each state and how far off that may be, which grows only with the differences within v."""
+    changes = chain.p * (v[chain.indices] - np.repeat(v, np.diff(chain.indptr)))
+    net, gross = (np.add.reduceat(each, chain.indptr[:-1]) for each in (changes, abs(changes)))
+    return pays + net, chain.roundoff * (abs(pays) + gross)
