@@ -28,9 +28,9 @@ _EXACT_STATES = 40  # up to here, a class whose eigenvalues are sensitive gets i
 class Spectrum(LabelledVector):
     """Eigenvalues by falling modulus, read by rank from 0. They are real unless some are not; `moduli` has their sizes.
 
-    Each is within `error_bound` of an eigenvalue of P. If `backward` is set, as for a large class that is not
-    reversible, that holds to first order, and what is proven is that each is an eigenvalue of a matrix within
-    `error_bound` of P in the 2-norm.
+    Each is within `error_bound` of an eigenvalue of P. If `backward` is set, that holds to first order, and what is
+    proven is that each is an eigenvalue of a matrix within `error_bound`, in the 2-norm, of P with its states rescaled.
+    That happens only in a class of over 2,000 states that is not reversible.
     """
 
     def __init__(self, values: Array, error: float, backward: bool) -> None:
@@ -57,7 +57,7 @@ class Spectrum(LabelledVector):
             (str(at), text(self.values[at]), digits(self.moduli[at], self.error_bound))
             for at in shown_positions(len(self))
         ]
-        kind = "of a matrix that differs from P by at most" if self.backward else "within"
+        kind = "of a matrix that differs from P, rescaled, by at most" if self.backward else "within"
         table = text_table(("rank", "eigenvalue", "modulus"), lines, len(self))
         return stacked(f"Spectrum, {kind} {bound_text(self.error_bound)}", table)
 

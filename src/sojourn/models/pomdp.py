@@ -6,7 +6,7 @@ import copy
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -252,15 +252,15 @@ def update_belief(pomdp: POMDP, belief: Any, action: Any, observation: Any) -> L
     if not isinstance(pomdp, POMDP):
         raise ModelError(f"update_belief needs a POMDP, not {type(pomdp).__name__}. Build one, or load a .pomdp file.")
     taken, seen = pomdp.actions.index(action), pomdp.observations.index(observation)
-    children, possible, _ = pomdp._tracker.branch(Beliefs.of(pomdp.belief(belief)), np.zeros(1, int), np.array([taken]))
-    if seen not in possible:
+    branch = partial(pomdp._tracker.branch, Beliefs.of(pomdp.belief(belief)), np.zeros(1, int), np.array([taken]))
+    if not (joint := branch(np.array([seen])).children).size:
+        possible = branch().observations
         raise ModelError(
             f"Observation {plain(observation)!r} is impossible after action {plain(action)!r} from this belief, where "
             f"only {listing(pomdp.observations.take(possible), len(possible))} can be seen. Check the observation and "
             "Z, or begin from a belief that does not rule out the true state."
         )
-    updated = children.take(np.flatnonzero(possible == seen)).normalised()
-    return LabelledVector(updated.dense(pomdp.n_states)[0], pomdp.states, "belief")
+    return LabelledVector(joint.normalised().dense(pomdp.n_states)[0], pomdp.states, "belief")
 
 
 def _split_rewards(r: Any) -> tuple[Any, Floats | None]:

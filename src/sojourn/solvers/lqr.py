@@ -1,4 +1,4 @@
-"""The linear-quadratic regulator: doubling or SciPy's Riccati solver, then Newton's method until the bound is proven."""
+"""The linear-quadratic regulator: a Riccati solver, then Newton's method until the bound is proven."""
 
 from __future__ import annotations
 
