@@ -26,7 +26,7 @@ COVERED = {name for case in all_cases() for name in case.covers}
 
 
 def test_every_public_name_has_a_case():
-    public = {name: getattr(sj, name) for name in sj.__all__}
+    public = {name: getattr(sj, name) for name in sj.__all__ if name != "mpi"}  # which has a script of its own
     classes = {name: kind for name, kind in public.items() if isinstance(kind, type)}
     errors = {name for name, kind in classes.items() if issubclass(kind, Exception)}
     constructors = {

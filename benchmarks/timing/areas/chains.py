@@ -108,6 +108,21 @@ def _(n):
     yield Rival(lambda: 0.97 ** np.arange(STEPS) @ (trace(P)[:-1] @ r), name="SciPy products", check=close)
 
 
+@case("cost_effectiveness", (3, 30, 300), "strategies")
+def _(count):
+    def runs():
+        survivals = np.linspace(0.5, 0.9, count)
+        lives = (sj.MarkovChain([[p, 1 - p], [0, 1]]) for p in survivals)
+        rewards = (
+            {"cost": [price, 0], "years": [1, 0]} for price in np.random.default_rng(0).random(count) + survivals
+        )
+        return {at: sj.cohort(life, 0, 10, paid) for at, (life, paid) in enumerate(zip(lives, rewards, strict=True))}
+
+    given = runs()
+    yield Job(lambda: sj.cost_effectiveness(given))
+    yield Rival(runs, name="its cohorts", goal=5)
+
+
 @case("occupancy: the whole matrix", CUBIC_STATES)
 def _(n):
     P = inputs.dense(n)

@@ -106,3 +106,13 @@ def _(rows):
     log = inputs.visits(rows)
     yield Job(lambda fit: (repr(fit), list(fit.diagnostics)), lambda: sj.estimate(log, gamma=0.95))
     yield Rival(lambda: counted(log), name="Polars count", goal=0.33, enough=0.02)
+
+
+@case("recency: 24 months of purchases", (500, 100_000, 1_000_000), "purchases")
+def _(rows):
+    rng = np.random.default_rng(0)
+    days = np.datetime64("2020-01-01") + rng.integers(730, size=rows)
+    purchases = pl.DataFrame({"id": rng.integers(rows // 10, size=rows), "time": days, "reward": rng.random(rows)})
+    yield Job(lambda: sj.recency(purchases))
+    monthly = purchases.lazy().group_by("id", pl.col("time").dt.truncate("1mo")).sum().sort("id", "time")
+    yield Rival(monthly.collect, name="Polars sums by month", goal=0.33, enough=0.02)

@@ -39,6 +39,13 @@ def _(n):
     yield Rival(evaluations, lambda: inputs.mdp(w), name="two `evaluate`", goal=0.5)
 
 
+@case("score", STATES)
+def _(n):
+    w = inputs.referrals(n)
+    yield Job(lambda solution: sj.score(solution, w.r.reshape(n, 3)).regret, lambda: sj.solve(inputs.mdp(w)))
+    yield rivals.solving(w, 0.5)
+
+
 @case("explain", STATES)
 def _(n):
     w = inputs.referrals(n)
