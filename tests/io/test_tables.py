@@ -12,7 +12,7 @@ from model_files import contents
 
 import sojourn as sj
 from sojourn.io.cells import to_numbers, to_times
-from sojourn.io.tables import open_table, read_table
+from sojourn.io.tables import open_table
 
 TABLE = """\
 state,action,next_state,probability,reward
@@ -259,11 +259,11 @@ def test_published_rating_matrices(shared, name):
 def test_a_log_keeps_its_cells_and_lines(saved):
     table = open_table(saved("Visits\n\nid;when;state\n007;31.01.2024;NA\n\n 8 ;01.02.2024;\n"))
     assert table.frame.rows() == [("007", "31.01.2024", "NA"), ("8", "01.02.2024", None)]
-    assert table.place(1).endswith("t.csv, line 6") and table.times("when")[1] == datetime.datetime(2024, 2, 1)
-    assert read_table(saved("weather\nsun\nrain; heavy\nsun\nsun\nsun\n"))["weather"].to_list()[:2] == [
-        "sun",
-        "rain; heavy",
-    ]
+    assert table.place(1).endswith("t.csv, line 6") and to_times(table.frame["when"])[1] == datetime.datetime(
+        2024, 2, 1
+    )
+    weather = open_table(saved("weather\nsun\nrain; heavy\nsun\nsun\nsun\n")).frame["weather"]
+    assert weather.to_list()[:2] == ["sun", "rain; heavy"]
 
 
 def test_a_workbook_with_notes_and_an_offset(tmp_path):
@@ -334,11 +334,12 @@ def test_parquet_from_other_programs(tmp_path):
 
 
 @pytest.mark.parametrize("column", ["state", "gamma", "set:goal"])
-def test_parquet_lists_are_refused_where_they_matter(tmp_path, column):
-    pl.DataFrame({"state": [1], "next": [1], "p": [1], "tags": [["x"]]} | {column: [[1]]}).write_parquet(
+@pytest.mark.parametrize("value", [[1], datetime.timedelta(1)])
+def test_parquet_lists_and_spans_are_refused_where_they_matter(tmp_path, column, value):
+    pl.DataFrame({"state": [1], "next": [1], "p": [1], "tags": [["x"]]} | {column: [value]}).write_parquet(
         tmp_path / "m.parquet"
     )
-    with pytest.raises(sj.ModelError, match=f"{column} holds values of type List"):
+    with pytest.raises(sj.ModelError, match=f"{column} holds values of type (List|Duration)"):
         sj.load(tmp_path / "m.parquet")
 
 

@@ -69,7 +69,7 @@ _ISO = (
 _EXPECTED_TIME = "Expected a number, or a date such as 2024-01-31 or 2024-01-31 14:30."
 
 
-def to_times(cells: pl.Series, place: Place = _by_position, mark: Mark = lambda: ".") -> pl.Series:
+def to_times(cells: pl.Series, place: Place = _by_position) -> pl.Series:
     """A column as numbers if it holds numbers, and otherwise as `Datetime("us")`, in UTC where zones are given.
 
     A month or quarter is its first day. Empty cells stay null.
@@ -91,7 +91,7 @@ def to_times(cells: pl.Series, place: Place = _by_position, mark: Mark = lambda:
         whole = cells.cast(pl.Int64, strict=False)
         if whole.null_count() == cells.null_count():
             return whole
-        return pl.Series(cells.name, to_numbers(cells, place, blank=np.nan, mark=mark), nan_to_null=True)
+        return pl.Series(cells.name, to_numbers(cells, place, blank=np.nan), nan_to_null=True)
     for form in _ISO if re.match(r"\d{4}-\d\d-\d\d", sample) else ():
         if pl.Series([sample]).str.to_datetime(form, time_unit="us", strict=False)[0] is not None:
             moments = cells.str.to_datetime(form, time_unit="us", strict=False)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Place = Callable[[int], str]  # where a row is, for messages
 Mark = Callable[[], str | None]  # the decimal mark of a column's table, if it is known
-Kind = Literal["text", "whole", "real", "nested", "other"]
+Kind = Literal["text", "whole", "real", "other", "textless"]  # "other" values print, as dates do; lists do not
 
 EMPTY = -1  # the code of an empty cell
 

@@ -12,7 +12,7 @@ from typing import Any
 from sojourn.errors import ModelError
 from sojourn.io.losses import without
 from sojourn.io.settings import given_gamma, refuse_sheet
-from sojourn.io.text import PathLike, decode, existing, file_name, read_bytes
+from sojourn.io.text import PathLike, decode, existing, file_name, read_bytes, require_path
 from sojourn.models.finite import Model
 from sojourn.models.validation import InvalidModel
 
@@ -61,7 +61,7 @@ def load(
     >>> weather.states, weather.r.tolist()
     (['dry', 'wet'], [2.0, 0.0])
     """
-    _require_path(path, "load(path)")
+    require_path(path, "load(path)")
     options = {"gamma": given_gamma(gamma), "reward": reward, "terminal": terminal, "sense": sense}
     if os.fspath(path) != "-" and (existing(path).is_file() or Path(path).suffix):
         return _read(Path(path).expanduser(), file_name(path), sheet, normalize=normalize, **options)
@@ -89,7 +89,7 @@ def save(model: Any, path: PathLike, drop: str | Collection[str] = ()) -> None:
     ...     load(Path(folder, "study.xlsx")).states
     ['Review', 'Practice', 'Mastery']
     """
-    _require_path(path, "save(model, path)")
+    require_path(path, "save(model, path)")
     form = _format(path, "write")
     if not isinstance(model, Model):
         kind = type(model).__name__
@@ -107,11 +107,6 @@ def save(model: Any, path: PathLike, drop: str | Collection[str] = ()) -> None:
         importlib.import_module(f"sojourn.io.{form}").write(model, Path(path).expanduser())
     except UnicodeEncodeError as error:
         raise ModelError(f"Cannot write {path}: a label is not valid Unicode ({error.reason}). Rename it.") from None
-
-
-def _require_path(path: Any, call: str) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise ModelError(f"The path is a {type(path).__name__}. Call {call} with the name of a file.")
 
 
 def _format(path: PathLike, verb: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import datetime
 import itertools
 import math
@@ -38,11 +39,17 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
             frame.write_csv(draft, separator="\t" if suffix == ".tsv" else ",")
 
 
+def _too_long(form: str, text: str) -> ModelError:
+    return ModelError(f"{form} cannot hold text as long as {text!r:.60}. Write .parquet instead.")
+
+
 def _guarded(cells: pl.Series) -> pl.Series:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which reading takes off again."""
     if cells.dtype != pl.String and not isinstance(cells.dtype, pl.Enum | pl.Categorical):
         return cells
     cells = cells.cast(pl.String)
+    if (sizes := cells.str.len_bytes()).gt(csv.field_size_limit()).any():
+        raise _too_long("A CSV file", cells[sizes.arg_max() or 0])
     risky = cells.str.contains(f"^{FORMULA}")
     if not risky.any():
         return cells
@@ -83,7 +90,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
     elif isinstance(value, bool | datetime.date):
         sheet.write(row, column, value)
     elif len(text := str(value)) > LONGEST_TEXT:
-        raise ModelError(f"A workbook cannot hold text as long as {text!r:.60}. Write .csv or .parquet instead.")
+        raise _too_long("A workbook", text)
     elif text.startswith("<r>"):  # XlsxWriter would take it for markup
         sheet.write_rich_string(row, column, text[0], text[1], text[2:])
     else:

@@ -33,7 +33,9 @@ class LongColumn(Column):
         dtype = self.cells.dtype
         if dtype.is_numeric():
             return "whole" if dtype.is_integer() else "real"
-        return "text" if dtype == pl.String else "nested" if dtype.is_nested() or dtype == pl.Binary else "other"
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            return "textless"
+        return "text" if dtype == pl.String else "other"
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -62,7 +64,7 @@ class LongColumn(Column):
         return type(self)(pl.concat([column.cells.rechunk() for column in (self, *others)], rechunk=True))
 
     def _as_text(self) -> pl.Series:
-        if self.kind == "nested":
+        if self.kind == "textless":
             raise ModelError(f"{self.name} holds values of type {self.cells.dtype}. Expected text or numbers.")
         texts = self.cells.cast(pl.String)
         return texts.str.strip_suffix(".0") if self.cells.dtype.is_float() else texts

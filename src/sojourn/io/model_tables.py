@@ -129,7 +129,7 @@ def _read_transitions(table: Table, reward: str | None, ends_given: bool) -> Fou
 def _is_unknown(table: Table, name: str) -> bool:
     header = table.headers[name]
     named = bool(header) and role_of(header) is None and not header.startswith("set:")
-    return named and table.columns[name].kind != "nested" and not is_row_counter(table, name)
+    return named and table.columns[name].kind != "textless" and not is_row_counter(table, name)
 
 
 def _coded_rows(table: Table, columns: dict[str, str], paid: str | None) -> Transitions:

@@ -106,7 +106,7 @@ def _setting_cells(model: Model, heads: Ints, size: int) -> dict[str, pl.Series]
         where = np.flatnonzero(model.start)
         cells["start_weight"] = _sparse_cells(pl.Series(model.start[where]), heads[where], size)
     for name, members in model.set_positions.items():
-        if not isinstance(name, str) or tidy(name) != name:
-            raise loss(_FORM, ["sets"], f"The name {name!r} must be text without stray spaces.", "Rename it")
+        if not isinstance(name, str) or tidy(name) != name or not name.isprintable():
+            raise loss(_FORM, ["sets"], f"The name {name!r} must be printable text without stray spaces.", "Rename it")
         cells[f"set:{name}"] = flags(members)
     return cells

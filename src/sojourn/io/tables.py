@@ -19,7 +19,7 @@ from sojourn.io.numerals import decimal_marks, read_numbers, readings
 from sojourn.io.settings import refuse_sheet
 from sojourn.io.sheets import Hints, Sheet, Source
 from sojourn.io.spelling import tidy, typed_values
-from sojourn.io.text import PathLike
+from sojourn.io.text import PathLike, require_path
 from sojourn.kernels.arrays import Array, Ints, Mask
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Table:
     def height(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
-    @property
+    @cached_property
     def frame(self) -> pl.DataFrame:
         """The columns as a Polars frame, with nulls for empty cells."""
         import polars as pl
@@ -59,6 +59,7 @@ class Table:
 
     def _keep(self, rows: Ints | slice) -> None:
         self.columns = {name: column.take(rows) for name, column in self.columns.items()}
+        vars(self).pop("frame", None)
 
     def place(self, row: int) -> str:
         """Where a row is, such as "log.csv, line 12"."""
@@ -97,12 +98,6 @@ class Table:
         """One cell as a float or a `Fraction`."""
         cell = self.columns[column].take(slice(row, row + 1))
         return read_numbers(cell, lambda _: self.place(row), lambda: self._mark, exact=True).tolist()[0]
-
-    def times(self, column: str) -> pl.Series:
-        """See `cells.to_times`."""
-        from sojourn.io.cells import to_times
-
-        return to_times(self.columns[column].series(), self.place, lambda: self._mark)
 
     @cached_property
     def _mark(self) -> str | None:
@@ -160,11 +155,6 @@ def open_table(
     return Table(name, read_delimited(source, hints))
 
 
-def read_table(path: PathLike) -> pl.DataFrame:
-    """The `frame` of `open_table(path)`."""
-    return open_table(path).frame
-
-
 def load_table(path: PathLike, sheet: str | None = None) -> pl.DataFrame:
     """Any table of a CSV, TSV, XLSX or Parquet file, as a Polars frame: costs by state, say, for `cohort`.
 
@@ -180,6 +170,7 @@ def load_table(path: PathLike, sheet: str | None = None) -> pl.DataFrame:
     """
     import polars as pl
 
+    require_path(path, "load_table(path)")
     table = open_table(path, sheet=sheet)
     table.drop_footnotes()
 

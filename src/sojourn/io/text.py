@@ -18,6 +18,11 @@ class MissingFile(ModelError, FileNotFoundError):
     """There is no file at the path."""
 
 
+def require_path(path: object, call: str) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise ModelError(f"The path is a {type(path).__name__}. Call {call} with the name of a file.")
+
+
 def file_name(path: PathLike) -> str:
     """What a message calls the file."""
     return "standard input" if os.fspath(path) == "-" else os.fspath(path)

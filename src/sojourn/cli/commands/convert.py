@@ -17,6 +17,7 @@ def command(
     terminal: options.Terminal = None,
     sense: options.Sense = None,
     normalize: options.Normalize = False,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="PART", help="A part of the model to leave out. Repeatable.")
     ] = None,
@@ -28,4 +29,4 @@ def command(
     path = target or output
     if path is None or (target and output):
         raise ModelError("Give one file to write, as in: sojourn convert model.yaml model.csv")
-    save(load(model, gamma, reward, terminal, sense, normalize), path, drop or ())
+    save(load(model, gamma, reward, terminal, sense, normalize, sheet=sheet), path, drop or ())
