@@ -128,6 +128,12 @@ def test_a_code_page_is_named_and_never_guessed(saved, monkeypatch, page, labels
         assert sj.load(saved(text, encoding), normalize=True).states == labels.split()
 
 
+def test_every_page_that_windows_may_have_is_known(saved, monkeypatch):
+    for number in (874, 932, 936, 949, 950, *range(1250, 1259), 65001):
+        monkeypatch.setenv("SOJOURN_CODE_PAGE", f"cp{number}")
+        assert "usé" in sj.load(saved(TABLE)).states
+
+
 def test_an_unknown_code_page_is_refused(saved, monkeypatch):
     monkeypatch.setenv("SOJOURN_CODE_PAGE", "klingon")
     with pytest.raises(sj.ModelError, match="code page 'klingon' is unknown"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import locale
 import os
 import sys
@@ -55,6 +56,7 @@ def decode(data: bytes, name: str) -> str:
 
     page = os.environ.get("SOJOURN_CODE_PAGE") or (locale.getencoding() if os.name == "nt" else "utf-8")
     try:
+        page = codecs.lookup(page).name  # Windows calls UTF-8 cp65001
         found = chardet.detect(
             data,
             max_bytes=len(data) + 1,
@@ -65,9 +67,10 @@ def decode(data: bytes, name: str) -> str:
         return data.decode(found["encoding"] or "utf-8")  # it names none for text with control characters
     except UnicodeDecodeError as error:
         line = len(data[: error.start + 1].splitlines())
+        tried = "UTF-8" if page == "utf-8" else f"UTF-8 or {page}"
         raise ModelError(
-            f"{name}, line {line}: the text is not in {'UTF-8' if page == 'utf-8' else f'UTF-8 or {page}'}. Save the file as UTF-8 (in Excel, "
-            '"CSV UTF-8"), or name its code page, as in SOJOURN_CODE_PAGE=cp1252 for Western European text.'
+            f'{name}, line {line}: the text is not in {tried}. Save the file as UTF-8 (in Excel, "CSV UTF-8"), or name '
+            "its code page, as in SOJOURN_CODE_PAGE=cp1252 for Western European text."
         ) from None
     except (ValueError, LookupError):
         raise ModelError(f"The code page {page!r} is unknown. Set SOJOURN_CODE_PAGE to one such as cp1251.") from None
