@@ -134,3 +134,13 @@ def test_a_block_answers_for_its_own_states():
 def test_odd_arguments_are_refused_by_name(build):
     with pytest.raises(sj.ModelError):
         build()
+
+
+@pytest.mark.parametrize("name", [str, int, lambda n: 1000 * n - 5])
+def test_a_frame_gives_the_same_model_as_its_rows(name):
+    rng = np.random.default_rng(0)
+    rows = [(name(s), name(a), name(int(rng.integers(1, 9))), 1.0, s) for s in range(8, 0, -1) for a in (3, 1)]
+    frame = pl.DataFrame(rows, ["state", "action", "next_state", "probability", "reward"], orient="row")
+    plain, framed = sj.MDP.from_transitions(rows), sj.MDP.from_transitions(frame)
+    assert framed.states == plain.states and framed.actions == plain.actions
+    assert all(framed.matrix[(s, a), to] == 1 for s, a, to, _, _ in rows)

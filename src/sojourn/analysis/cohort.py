@@ -11,7 +11,6 @@ import numpy as np
 
 from sojourn.analysis.payments import Account, Reward, cycle_weights
 from sojourn.backends.choice import open_backend
-from sojourn.backends.protocol import Vector
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, starts_of
 from sojourn.models.display import Shown, stacked, text_table
@@ -151,7 +150,6 @@ def _follow(
     if isinstance(policy, Plan) and len(policy) < max(schedule.steps, 1):
         raise ModelError(f"The policy covers {len(policy)} of the {schedule.steps} steps. Solve for as many.")
     current: Model | None = None
-    x: Vector = None
     drift = 4 * UNIT_ROUNDOFF
     for step in range(max(schedule.steps, 1)):
         if (model := schedule.at(step)) is not current or isinstance(policy, Plan):
@@ -159,7 +157,7 @@ def _follow(
             chain = model.rows if model.rows.n_pairs == model.n_states else choices.chain(model.rows)
             backend = open_backend(_inflows(chain), 1.0, device_for(chain, schedule.steps, device))
             every = backend.upload(np.arange(model.n_states))
-            x, current = backend.upload(trace[0]) if x is None else x, model
+            x, current = backend.upload(trace[step]), model
         for account in accounts:
             account.count(step, trace[step], model, choices)
         drift += chain.roundoff + backend.roundoff

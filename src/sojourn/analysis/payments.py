@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,15 @@ class _Rate:
     mean: Floats
     size: Floats
     on_moves: bool
+
+    @cached_property
+    def largest(self) -> float:
+        return float(self.size.max())
+
+    @cached_property
+    def cancels(self) -> bool:
+        """Whether some payment is negative. Otherwise a sum of them is its own size."""
+        return not np.array_equal(self.mean, self.size)
 
 
 class _Part:
@@ -200,9 +210,10 @@ class Account:
         self._discount *= 1.0 if gamma is None else float(gamma)
 
     def _add(self, step: int, weight: float, people: Floats, rate: _Rate) -> None:
-        self.paid[step] += weight * (people @ rate.mean)
-        self._size += weight * float(people @ rate.size)
-        self._largest = max(self._largest, rate.size.max() * max(weight, 1.0))
+        amount = float(people @ rate.mean)
+        self.paid[step] += weight * amount
+        self._size += weight * (float(people @ rate.size) if rate.cancels else amount)
+        self._largest = max(self._largest, rate.largest * max(weight, 1.0))
 
     def total(self) -> float:
         if not self._size < 1e308:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -200,6 +201,8 @@ def _gathered(policy: Mapping[Any, Any]) -> dict[Any, Any]:
 
 def _look_up(table: dict[Any, Any], model: MDP, live: Ints) -> list[Any]:
     model.states.positions(table)  # refuses a state that the model lacks
+    with contextlib.suppress(KeyError):
+        return list(map(table.__getitem__, model.states.take(live)))
     entries = []
     for state in model.states.take(live):
         available = [] if state in table else model.actions_in(state)
@@ -241,9 +244,8 @@ def _action_codes(model: MDP, actions: Array) -> Ints:
 
 def _from_entries(model: MDP, live: Ints, entries: list[Any]) -> Choices:
     """Each entry is an action, a mapping of actions to probabilities, or a vector of probabilities."""
-    found = list(map(model.actions.find, entries))
-    if None not in found:
-        return _from_codes(model, live, np.array(found, dtype=int), np.ones(len(live)))
+    if all(map(model.actions.__contains__, _distinct(entries))):
+        return _from_codes(model, live, model.actions.positions(entries), np.ones(len(live)))
     states, codes, weights = [], [], []
     for position, entry in zip(live.tolist(), entries, strict=True):
         if is_keyed(entry):
@@ -262,6 +264,13 @@ def _from_entries(model: MDP, live: Ints, entries: list[Any]) -> Choices:
     given = as_numbers(weights, "The policy")
     used = given != 0
     return _from_codes(model, np.array(states, dtype=int)[used], np.array(codes, dtype=int)[used], given[used])
+
+
+def _distinct(entries: list[Any]) -> Iterable[Any]:
+    try:
+        return set(entries)
+    except TypeError:  # mappings or vectors of probabilities
+        return entries
 
 
 def _from_codes(model: MDP, states: Ints, codes: Ints, weights: Array) -> Choices:

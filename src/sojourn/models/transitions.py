@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -209,26 +211,67 @@ def _named_columns(table: Any, names: tuple[str, ...]) -> dict[str, Any]:
             )
     if is_frame(table):
         series = {name: table.get_column(found[name]) for name in names if name in found}
-        return {name: each.to_numpy() if each.dtype.is_numeric() else each.to_list() for name, each in series.items()}
+        return {name: _cells(each, labels=name not in ("probability", "reward")) for name, each in series.items()}
     if len({len(table[header]) for header in found.values()}) > 1:
         raise ModelError("The columns of the table differ in length. Give one value per transition in each.")
     return {name: table[found[name]] for name in names if name in found}
 
 
+@dataclass(frozen=True, eq=False)
+class _Texts:
+    """A column whose row k holds `distinct[codes[k]]`, which spares making a Python string of every cell."""
+
+    distinct: list[str]
+    codes: Ints
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+def _cells(series: Any, labels: bool) -> Any:
+    if series.dtype.is_numeric():
+        return series.to_numpy()
+    if not (labels and series.implementation.is_polars() and str(series.dtype) == "String") or series.null_count():
+        return series.to_list()
+    import polars as pl
+
+    distinct = series.to_native().unique(maintain_order=True)
+    return _Texts(distinct.to_list(), series.to_native().cast(pl.Enum(distinct)).to_physical().to_numpy())
+
+
+def _by_size(numbers: Array) -> tuple[list[Any], Ints]:
+    """The distinct numbers in order, and each one's place among them. Positions are counted, not sorted."""
+    if numbers.dtype.kind in "iu" and len(numbers) and 0 <= numbers.min() <= numbers.max() < len(numbers):
+        used = np.zeros(int(numbers.max()) + 1, dtype=bool)
+        used[numbers] = True
+        return np.flatnonzero(used).tolist(), (np.cumsum(used) - 1)[numbers]
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    seen = distinct.tolist()
+    return list(map(int, seen)) if all(isinstance(each, float) and each.is_integer() for each in seen) else seen, codes
+
+
+def _as_they_appear(columns: list[Any], noun: str) -> tuple[list[Any], Ints]:
+    """The distinct labels, and each cell's place among them."""
+    positions: dict[Any, int] = defaultdict(itertools.count().__next__)
+
+    def places(column: Any) -> Ints:
+        if isinstance(column, _Texts):
+            return places(column.distinct)[column.codes]
+        return np.fromiter(map(positions.__getitem__, column), np.int64)
+
+    try:
+        codes = np.concatenate([places(column) for column in columns])
+    except TypeError as error:
+        raise ModelError(f"A {noun} label must be hashable ({error}). Use tuples, not lists.") from None
+    return list(map(plain, positions)), codes
+
+
 def _encode(columns: list[Any], labels: Labels | None, noun: str) -> tuple[Labels, list[Ints]]:
     """Positions for columns of labels. Whole numbers are put in order, and others as they first appear."""
     if all(isinstance(column, np.ndarray) and column.dtype.kind in "iuf" for column in columns):
-        distinct, codes = np.unique(np.concatenate(columns), return_inverse=True)
-        seen = distinct.tolist()
-        if all(isinstance(label, float) and label.is_integer() for label in seen):
-            seen = [int(label) for label in seen]
+        seen, codes = _by_size(np.concatenate(columns))
     else:
-        positions: dict[Any, int] = {}
-        try:
-            codes = np.array([positions.setdefault(label, len(positions)) for each in columns for label in each], int)
-        except TypeError as error:
-            raise ModelError(f"A {noun} label must be hashable ({error}). Use tuples, not lists.") from None
-        seen = list(map(plain, positions))
+        seen, codes = _as_they_appear(columns, noun)
     for code, label in enumerate(seen):
         if label is None or type(label).__name__ == "NAType" or label != label:
             row = int(np.argmax(codes == code)) % len(columns[0])
