@@ -61,9 +61,8 @@ def test_sick_sicker_to_the_dollar(shared, strategy):
     assert {"cost": round(totals["cost"]), "qalys": round(totals["qalys"], 3)} == reference["published"][strategy]
 
 
-@pytest.mark.parametrize("device", ["numpy", "cpu"])
 @pytest.mark.parametrize("seed", range(12))
-def test_everything_may_vary_and_stays_within_the_bounds(device, seed):
+def test_everything_may_vary_and_stays_within_the_bounds(seed):
     rng = random.Random(seed)
     n, steps = rng.randint(1, 3), rng.randint(4, 7)
     exact = np.vectorize(Fraction, otypes=[object])
@@ -80,7 +79,7 @@ def test_everything_may_vary_and_stays_within_the_bounds(device, seed):
         draw([1, 9], n),
     )
     rewards = {"all": Reward(states, transitions=lambda t: moves[t], once=once, gamma=0.9), "moves": moves}
-    run = sj.cohort([sj.MarkovChain(P) for P in Ps], start, steps, rewards, 0.7, "half", device=device)
+    run = sj.cohort([sj.MarkovChain(P) for P in Ps], start, steps, rewards, 0.7, "half")
     x, everything, moved = exact(start), exact(start) @ exact(once), 0
     for t in range(steps + 1):
         assert within(run.trace[t], x, run.trace.error_bound)

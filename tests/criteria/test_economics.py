@@ -67,3 +67,9 @@ def test_rewards_come_from_a_table_by_label():
 def test_amounts_by_state_are_not_taken_for_named_rewards():
     with pytest.raises(sj.ModelError, match="Give these amounts a name"):
         sj.cohort(LIFE, "alive", 2, {"alive": 10})
+
+
+def test_a_large_cohort_follows_the_dense_product():
+    P = np.random.default_rng(0).dirichlet(np.ones(60), 60)
+    run = sj.cohort(sj.MarkovChain(P), 7, 5)
+    assert abs(run.trace[5] - np.linalg.matrix_power(P, 5)[7]).max() <= run.error_bound < 1e-11

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sojourn.analysis.payments import Account, Reward, cycle_weights
-from sojourn.backends.choice import open_backend
 from sojourn.errors import ModelError
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, starts_of
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats
 from sojourn.models.display import Shown, stacked, text_table
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels, listing
@@ -20,10 +19,10 @@ from sojourn.models.matrices import frame_parts, is_frame, is_keyed
 from sojourn.models.numbers import as_gamma
 from sojourn.models.policies import Choices, read_policy
 from sojourn.models.results import DENSE_LIMIT, LabelledMatrix, bound_text, digits
-from sojourn.models.rows import Rows
+from sojourn.models.rows import SMALL_PRODUCT, Rows
 from sojourn.solvers.horizon import HorizonSolution, Plan
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.schedule import Schedule, blaming, device_for
+from sojourn.solvers.schedule import Schedule, blaming
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +82,6 @@ def cohort(
     *,
     discount_rate: Any = None,
     policy: Any = None,
-    device: str = "auto",
 ) -> Cohort:
     """The trace x_(t+1) = x_t P_t of a population, and the totals sum_t w_t gamma^t x_t r_t of its rewards.
 
@@ -91,7 +89,7 @@ def cohort(
     which are not rescaled. `rewards` maps names to a vector or mapping over states, a matrix over transitions, a list
     or function giving either for each step, or a `Reward`; by default it is the model's own, named "reward". It
     may also be a frame with a row per state and a column per reward. `gamma`, or `discount_rate`, is by default the
-    model's, and 1 if it has none. An MDP needs a `policy`. `device` is as in `solve`. The result is a `Cohort`.
+    model's, and 1 if it has none. An MDP needs a `policy`. The result is a `Cohort`.
 
     People count at the start of each cycle, unless `correction` is "end", "half", "simpson" or the steps + 1
     weights w_t. It changes neither the trace, nor what is paid once or on transitions.
@@ -114,7 +112,7 @@ def cohort(
     trace = np.empty((steps + 1, first.n_states))
     trace[0] = first.start_weights(start, normalize=False)
     with Progress() as progress, np.errstate(all="ignore"):
-        drift = _follow(schedule, policy, trace, accounts, device, progress)
+        drift = _follow(schedule, policy, trace, accounts, progress)
         totals = {account.name: account.total() for account in accounts}
         bounds = {account.name: account.error_bound(drift) for account in accounts}
     times = Labels(steps + 1, "step")
@@ -142,9 +140,7 @@ def _named_rewards(rewards: Any, model: Model) -> Mapping[Any, Any]:
     return named
 
 
-def _follow(
-    schedule: Schedule, policy: Any, trace: Floats, accounts: list[Account], device: str, progress: Progress
-) -> float:
+def _follow(schedule: Schedule, policy: Any, trace: Floats, accounts: list[Account], progress: Progress) -> float:
     """Fill in the trace and the accounts. Returns the relative error of the trace, in which nothing is subtracted."""
     policy = policy.policy if isinstance(policy, HorizonSolution) else policy
     if isinstance(policy, Plan) and len(policy) < max(schedule.steps, 1):
@@ -155,15 +151,13 @@ def _follow(
         if (model := schedule.at(step)) is not current or isinstance(policy, Plan):
             choices = _choices(model, policy[step] if isinstance(policy, Plan) else policy)
             chain = model.rows if model.rows.n_pairs == model.n_states else choices.chain(model.rows)
-            backend = open_backend(_inflows(chain), 1.0, device_for(chain, schedule.steps, device))
-            every = backend.upload(np.arange(model.n_states))
-            x, current = backend.upload(trace[step]), model
+            advance, current = _stepper(chain), model
+            rounding = chain.roundoff + (int(np.bincount(chain.indices).max()) + 2) * UNIT_ROUNDOFF
         for account in accounts:
             account.count(step, trace[step], model, choices)
-        drift += chain.roundoff + backend.roundoff
+        drift += rounding
         if step < schedule.steps:
-            x = backend.propagate(every, x)
-            trace[step + 1] = backend.download(x)
+            trace[step + 1] = advance(trace[step])
         progress.show(f"Following the cohort: step {step:,}")
     for account in accounts if schedule.steps else ():
         account.count(schedule.steps, trace[-1], model, choices)
@@ -179,11 +173,10 @@ def _choices(model: Model, policy: Any) -> Choices:
         return read_policy(model, policy)
 
 
-def _inflows(chain: Rows) -> Rows:
-    """The transposed chain. Every state also leads to itself with weight 0, so that no row is empty."""
-    states = np.arange(chain.n_states)
-    targets = np.concatenate([chain.indices, states])
-    order = np.argsort(targets, kind="stable")
-    p = np.concatenate([chain.p, np.zeros(len(states))])[order]
-    sources = np.concatenate([chain.entry_pairs(), states])[order]
-    return Rows(chain.offsets, starts_of(np.bincount(targets)), sources, p, np.zeros(len(states)), p)
+def _stepper(chain: Rows) -> Callable[[Floats], Any]:
+    """From x to x P. A small chain is spared the import of SciPy."""
+    if chain.n_entries >= SMALL_PRODUCT:
+        backwards = chain.matrix().T
+        return lambda x: backwards @ x
+    sources = chain.entry_pairs()
+    return lambda x: np.bincount(chain.indices, chain.p * x[sources], chain.n_states)

@@ -67,11 +67,14 @@ class Layout:
 
     def pair(self, state: Any, action: Any) -> int:
         """The row of an action in a state."""
-        available = self.actions_in(state)
-        if action not in available:
+        pairs = self.pairs_of(self.states.index(state))
+        code = None if self.actions is None else self.actions.find(action)
+        codes = range(len(pairs)) if self.codes is None else self.action_codes(pairs).tolist()
+        if code is None or code not in codes:
+            available = self.actions_in(state)
             choice = f"Choose from {listing(available, len(available))}." if available else "It needs none."
             raise LabelError(f"State {state!r} has no action {action!r}. {choice}")
-        return int(self.pairs_of(self.states.index(state))[available.index(action)])
+        return int(pairs[codes.index(code)])
 
     def place(self, pair: int) -> str:
         """A pair, as a message names it."""

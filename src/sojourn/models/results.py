@@ -259,7 +259,11 @@ class LabelledMatrix(_ArrayLike):
         first = self.rows.noun
         while first in names:
             first += "_"
-        return polars_frame({first: self.rows, **dict(zip(names, np.asarray(self).T, strict=True))}, parts=False)
+        cells = np.asarray(self)
+        if cells.dtype == float and 0 < len(cells) < len(names):  # a column made from Python costs microseconds
+            wide = polars_frame({str(at): row for at, row in enumerate(cells)}).transpose(column_names=names)
+            return wide.insert_column(0, _series(first, self.rows))
+        return polars_frame({first: self.rows, **dict(zip(names, cells.T, strict=True))}, parts=False)
 
     def __repr__(self) -> str:
         columns = shown_positions(len(self.columns), 8)

@@ -23,6 +23,7 @@ from sojourn.kernels.arrays import (
 )
 from sojourn.kernels.compensated import exact_sums
 
+SMALL_PRODUCT = 2000  # entries, below which NumPy does the work and a model is spared the import of SciPy
 LEAST_FLOAT = 5e-324  # stands in for a smaller number, whose sign matters without a discount
 
 
@@ -128,7 +129,7 @@ class Rows:
 
     def expect(self, v: Array) -> Array:
         """P v: the mean of `v` over the successors of each pair."""
-        if self.rational or self.n_entries < 2000:  # spares a small model the import of SciPy
+        if self.rational or self.n_entries < SMALL_PRODUCT:
             return np.add.reduceat(self.p * v[self.indices], self.indptr[:-1])
         return self.matrix() @ v
 
@@ -172,7 +173,7 @@ class Rows:
 
     def row_sums(self) -> Floats:
         """The sum of `given` in each row, empty ones included."""
-        if self.n_entries < 2000:
+        if self.n_entries < SMALL_PRODUCT:
             return segment_sums(self.given, self.indptr)
         from scipy import sparse
 

@@ -44,7 +44,7 @@ class Iterate(Solution):
     ) -> None:
         # Solution's constructor takes the policy and the bound ready made. Here they may cost a solve, so they wait.
         self.values, self.name = frozen(bellman.sign * v + 0.0), "value"
-        self.model = bellman.model
+        self.model, self.layout = bellman.model, bellman.model.layout
         self.labels = self.states = bellman.model.states
         self.method, self.iterations, self.precision = method, number, "float64"
         self._choose, self._prove = choose, prove
