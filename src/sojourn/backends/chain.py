@@ -90,10 +90,12 @@ class Chains:
         room = np.empty(starts[-1], indices.dtype), np.empty(starts[-1])
         return Chain(starts[:-1], stops, *room, rows.ordered, Parts(starts))
 
-    def compact(self) -> None:
-        """From now on copy short rows too, as many steps are to come."""
-        if not self._compacted:
-            self._copies, self._compacted = self._rows.n_pairs >= _COPY_FROM * self._rows.n_states, True
+    def compact(self) -> bool:
+        """From now on copy short rows too, as many steps are to come. Returns whether that is a change."""
+        if self._compacted or self._rows.n_pairs < _COPY_FROM * self._rows.n_states:
+            return False
+        self._copies = self._compacted = True
+        return True
 
     def release(self) -> None:
         self._chain = None

@@ -12,6 +12,7 @@ from sojourn.backends import linear
 from sojourn.backends.chain import NOTHING, Chains
 from sojourn.backends.evaluation import Evaluator
 from sojourn.backends.host import NumpyBackend
+from sojourn.backends.lookahead import look_ahead
 from sojourn.backends.parts import Parts
 from sojourn.backends.protocol import Effort, Sweep, Vector
 from sojourn.backends.relaxing import Relaxer
@@ -32,6 +33,7 @@ class CpuBackend(NumpyBackend):
         self._parts = Parts(rows.indptr.take(rows.offsets))
         self._chains = Chains(rows)
         self._evaluator = Evaluator(rows, self.gamma, self._chains)
+        self._unexplored = True
         self._latest: Floats | None = None  # values, from which to guess where the policy leads
 
     def with_rewards(self, r: Floats) -> Self:
@@ -74,6 +76,11 @@ class CpuBackend(NumpyBackend):
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
         self._latest = v
+        if self._unexplored and self.gamma < 1 and not self._evaluator.ordering.one_way:
+            self._unexplored = False
+            if look_ahead(self._sweeper.greedy, self._chains, self.r, self.gamma, v, policy, tol):
+                self._evaluator.reconsider()
+                return False
         if self._evaluator.ordering.numbering is not None:
             self._chains.release()  # makes room for the renumbered copy
         return self._relaxer.relax(self.r, self.gamma, v, policy, tol)

@@ -18,6 +18,7 @@ from sojourn.models.rows import Rows
 
 _KRYLOV_STEPS = 60  # about what a Krylov solve costs in Jacobi steps, on short rows
 _WORTH_COMPACTING = 6  # Jacobi steps per policy
+_EARNED_GRACE = 12  # steps before they are judged, once they have worked: a few states may hold out at first
 _MANY_PRODUCTS = 30  # a Krylov solve that takes more is worth a fresh order
 _KRYLOV_SETUP = 1e6  # and what it costs at the least, in multiplications
 _LUMPING = 0.9  # all of the fill would be best for the smoothest errors, but is unstable
@@ -32,7 +33,7 @@ class Evaluator:
 
     def __init__(self, rows: Rows, gamma: float, chains: Chains) -> None:
         self._rows, self._gamma, self._chains = rows, gamma, chains
-        self._mixes_fast = True
+        self._mixes_fast, self._grace = True, 3
         self._order: tuple[Ints, bool] | None = None  # and whether the model is smooth along it
         self._kept: tuple[bool, Factored] | None = None  # a model with one policy is factored once
 
@@ -49,19 +50,23 @@ class Evaluator:
         return found and linear.factorised(chain, self._gamma, rhs, transpose, found[0].order)
 
     def quickly(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
-        chain = self._chains.of(policy)
-        if self._mixes_fast and (x := self._jacobi(chain, rhs, size, tol)) is not None:
-            return x
-        self._mixes_fast = False
-        return self._eliminate(chain, rhs)
+        if self._mixes_fast:
+            step = Strides(self._chains, policy, self._gamma, rhs)
+            long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 20), 3.0)  # only Jacobi vectorises
+            x = linear.jacobi(
+                step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1, self._grace
+            )
+            if x is not None:
+                if step.count >= _WORTH_COMPACTING:
+                    self._chains.compact()
+                    self._grace = _EARNED_GRACE
+                return x
+            self._mixes_fast = False
+        return self._eliminate(self._chains.of(policy), rhs)
 
-    def _jacobi(self, chain: Chain, rhs: Floats, size: float, tol: float) -> Floats | None:
-        long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 20), 3.0)  # which only Jacobi vectorises
-        step = Strides(chain, self._gamma, rhs)
-        x = linear.jacobi(step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1)
-        if x is not None and step.count >= _WORTH_COMPACTING:
-            self._chains.compact()
-        return x
+    def reconsider(self) -> None:
+        """The policy has changed so much that Jacobi steps deserve another try."""
+        self._mixes_fast = True
 
     def _eliminate(self, chain: Chain, rhs: Floats) -> Floats | None:
         n = len(rhs)

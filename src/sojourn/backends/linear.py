@@ -20,12 +20,13 @@ _BAND_CELLS = 1_000_000
 
 def jacobi(
     step: Callable[[Vector], tuple[Vector, float, float]], rhs: Vector, gamma: float, tol: float, span: float,
-    patience: float, extrapolate: bool,
+    patience: float, extrapolate: bool, grace: int = 3,
 ) -> Vector | None:  # fmt: skip
     """Iterate x <- rhs + gamma P x; None once it is clear that this needs more than `patience` further steps.
 
     `step(x)` gives the next x with the least and the greatest change, and `span` is the change of the first.
     With `extrapolate`, the part of the change that all states share is summed to infinity instead of iterated.
+    The first `grace` steps are taken whatever they show.
     """
     x, least, history = rhs, math.inf, []
     while True:
@@ -37,7 +38,7 @@ def jacobi(
                 x += gamma / (1 - gamma) * middle
             return x
         history.append(least := min(left, least))
-        if len(history) > 2:
+        if len(history) >= grace:
             back = min(len(history) - 1, max(_WINDOW, len(history) // 2))
             rate = (least / history[-1 - back]) ** (1 / back)
             if not (rate < 1 and math.log(max(tol / least, 1e-16)) / math.log(rate) <= patience):

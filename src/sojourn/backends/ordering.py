@@ -28,6 +28,10 @@ class Plan:
         return Plan(self.blocks[::-1].copy(), ~self.backwards, 1 - self.agreement)
 
 
+def _one_way(strides: Ints) -> bool:
+    return bool(abs(np.sign(strides).sum()) >= 0.9 * len(strides))
+
+
 class Ordering:
     """Where the model's own numbering scatters neighbours and another does not, plans are in terms of the other.
 
@@ -56,10 +60,15 @@ class Ordering:
         firsts = np.arange(self.count) * BLOCK
         self._edges = firsts, np.minimum(firsts + BLOCK, rows.n_states) - 1
 
+    @property
+    def one_way(self) -> bool:
+        """Whether nearly all moves, whatever the action, lead up the numbering or nearly all down."""
+        return _one_way((self._target.astype(np.int64) - self._source)[self._telling])
+
     def _orderly(self, source: Ints, target: Ints) -> bool:
         """Whether nearly all moves go one way, or most stay near or follow a few fixed strides."""
         strides = target[self._telling].astype(np.int64) - source[self._telling]
-        if abs(np.sign(strides).sum()) >= 0.9 * len(strides) or np.mean(abs(strides) <= self.rows.n_states / 16) > 0.45:
+        if _one_way(strides) or np.mean(abs(strides) <= self.rows.n_states / 16) > 0.45:
             return True
         return min(len(np.unique(strides)), len(np.unique(target[self._telling]))) < len(strides) / 8
 

@@ -37,7 +37,7 @@ class Round:
 def _worth_going_on(rounds: list[Round], span: float, tol: float, smooth: bool) -> bool:
     """Sweeps pay while a front travels, actions settle, the work shrinks or the end is near; not on slow modes."""
     now, back = rounds[-1], min(len(rounds) - 1, _WINDOW)
-    if back == 0 or now.largest > max(0.02 * span, 3 * now.mean):
+    if back == 0 or now.largest > max(0.02 * span, (3 if now.switched > 0.003 else 8) * now.mean):
         return True
     then = rounds[-1 - back]
     if now.active < 0.1 or now.active < 0.985 * then.active:

@@ -8,29 +8,32 @@ from __future__ import annotations
 
 import numpy as np
 
-from sojourn.backends.chain import Chain
+from sojourn.backends.chain import Chains
 from sojourn.kernels import bellman
-from sojourn.kernels.arrays import Floats
+from sojourn.kernels.arrays import Floats, Ints
 
 _SHORTEST, _LONGEST = 0.5, 30.0
+_LONG_RUN = 30  # steps, after which a copy of the policy's rows pays even if no other policy follows
 
 
 class Strides:
     """A `step` for `linear.jacobi`. With a discount, what all states share does not count towards a length."""
 
-    def __init__(self, chain: Chain, gamma: float, rhs: Floats) -> None:
+    def __init__(self, chains: Chains, policy: Ints, gamma: float, rhs: Floats) -> None:
         self.count = 0
-        self._arguments = *chain.arrays, chain.ordered, gamma
-        self._parts, self._discounted = chain.parts, gamma < 1
+        self._chains, self._policy, self._gamma = chains, policy, gamma
+        self._chain = chains.of(policy)
         self._x, self._residual, self._buffers = rhs.copy(), rhs, np.empty((2, len(rhs)))
         self._length, self._centre = 1.0, float(rhs[0]) if gamma < 1 else 0.0
 
     def __call__(self, _: Floats) -> tuple[Floats, float, float]:
-        out, n = self._buffers[self.count % 2], len(self._x)
-        arguments = *self._arguments, self._length, self._centre, self._residual, out, self._x
-        lows, highs, *sums = zip(*self._parts.run(bellman.stride.compiled, *arguments), strict=True)
+        if self.count == _LONG_RUN and self._chains.compact():
+            self._chain = self._chains.of(self._policy)
+        chain, out, n = self._chain, self._buffers[self.count % 2], len(self._x)
+        arguments = *chain.arrays, chain.ordered, self._gamma, self._length, self._centre, self._residual, out, self._x
+        lows, highs, *sums = zip(*chain.parts.run(bellman.stride.compiled, *arguments), strict=True)
         low, high, (total, image, cross, square) = min(lows), max(highs), map(sum, sums)
-        if self._discounted:
+        if self._gamma < 1:
             cross, square, self._centre = cross - total * image / n, square - image * image / n, low / 2 + high / 2
         self._length = min(max(cross / square, _SHORTEST), _LONGEST) if cross > 0 and 0 < square < np.inf else 1.0
         self._residual, self.count = out, self.count + 1
