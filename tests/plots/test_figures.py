@@ -355,3 +355,10 @@ def test_the_frontier_joins_the_strategies_that_are_not_dominated():
 def test_a_learner_is_not_blamed_for_states_that_cannot_occur():
     model = sj.MRP([[1, 0], [0, 1]], [1, 100], 0.5, start=0)
     assert np.nanmin(sj.plot(sj.learn(model, "td", 2000, seed=0), "error").data[0].y) < 1
+
+
+def test_sarsa_under_a_given_policy_is_held_against_that_policy():
+    day = sj.examples.student_mdp()
+    run = sj.learn(day, "expected_sarsa", 3000, policy="uniform", seed=0)
+    error = abs(run.values - sj.evaluate(day, "uniform").values).max()
+    assert sj.plot(run, "error").data[0].y[-1] == pytest.approx(error)

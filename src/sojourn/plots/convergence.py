@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import ModelError
-from sojourn.kernels.arrays import Floats
+from sojourn.kernels.arrays import Floats, largest_finite
 from sojourn.models.finite import Model
 from sojourn.models.numbers import read_count
 from sojourn.plots import marks
@@ -21,7 +21,6 @@ from sojourn.plots.theme import GREEN, VERMILION, Drawing, Panel, axis, figure, 
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve
 from sojourn.teaching.iteration import Iterate, iterate
-from sojourn.teaching.operator import largest_finite
 
 _MOST_STEPS = 100_000
 _USUAL_STEPS = 500

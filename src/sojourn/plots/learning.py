@@ -40,12 +40,12 @@ def _target(run: Learned | History, exact: Any) -> tuple[Floats | None, str]:
         return read_exact(exact, states), "exact value"
     if exact is False or isinstance(run, History) or run.model is None:
         return None, ""
-    deciding = run.model.layout.actions is not None
     try:
-        truth = solved(run.model.replace(gamma=run.gamma), run.policy if deciding and not run.has_q else None)
+        truth = solved(run.model.replace(gamma=run.gamma), run.evaluated)
     except SojournError:
         return None, ""
-    return read_exact(truth, states), "optimal value" if deciding and run.has_q else "exact value"
+    controlled = run.model.layout.actions is not None and run.evaluated is None
+    return read_exact(truth, states), "optimal value" if controlled else "exact value"
 
 
 def _history(run: Learned | History) -> History:

@@ -84,8 +84,8 @@ def mean_figure(sample: MonteCarlo, *, exact: Any = None) -> Drawing:
     means = sample.running_mean[counts - 1]
     ends = []
     for count in np.unique(np.geomspace(min(_BAND_FROM, n), n, 60).round().astype(int))[:-1].tolist():
-        mean, error, below, above = mean_interval(sample.returns[:count], 0.0, sample.level)
-        if error > sample.bias_bound:  # returns that were all alike so far give no interval
+        mean, error, below, above = mean_interval(sample.returns[:count], sample.sd, sample.level)
+        if max(error, sample.sd) > sample.bias_bound:  # a certain return needs no interval
             ends.append((count, mean - below - sample.bias_bound, mean + above + sample.bias_bound))
     x, lower, upper = np.array([*ends, (n, sample.lower, sample.upper)]).T
     traces = [
