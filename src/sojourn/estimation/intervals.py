@@ -20,6 +20,7 @@ from sojourn.models.results import digits
 
 ENOUGH = 30  # transitions from a state, or ids
 _BLOCK_CELLS = 1_000_000  # in one block of transposed solves
+_TOGETHER = 64  # states: so few intervals cost little more than one
 _LOPSIDED = 0.3  # a skew of the estimate that ids with normal effects seldom reach
 _BY_CHANCE = 1e-4
 
@@ -180,7 +181,8 @@ class ValueIntervals:
 
     def limits(self, positions: Ints) -> Floats:
         """The lower limits of these states, and their upper ones."""
-        new = positions[np.isnan(self._limits[0, positions])]
+        wanted = np.arange(len(self.values)) if len(self.values) <= _TOGETHER else positions
+        new = wanted[np.isnan(self._limits[0, wanted])]
         self._limits[:, new[self.endless[new]]] = [[-math.inf], [math.inf]]
         new = new[~self.endless[new]]
         width = max(_BLOCK_CELLS // len(self.values), 1)

@@ -37,7 +37,7 @@ class _FiniteEnv(gymnasium.Env[Any, Any]):
         self._sign = 1.0 if model.sense == "max" else -1.0
 
     def _draw(self, outcomes: Outcomes, row: int) -> tuple[int, int]:
-        entry, target = outcomes.draw(row, self.np_random.integers(2**64, dtype=np.uint64))
+        entry, target = outcomes.draw(row, np.uint64(self.np_random.random() * 2.0**64))
         return int(entry), int(target)
 
     def _restart(self, seed: int | None) -> int:
@@ -48,7 +48,7 @@ class _FiniteEnv(gymnasium.Env[Any, Any]):
     def _current(self, action: Any) -> int:
         if self.s is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        if not self.action_space.contains(action):
+        if not ((type(action) is int and 0 <= action < self._width) or self.action_space.contains(action)):
             raise ModelError(f"The action is {action!r}. Give its position, from 0 to {self._width - 1}.")
         return self.s
 
@@ -68,17 +68,22 @@ class ModelEnv(_FiniteEnv):
     def action_masks(self) -> Array:
         """1 for each action that is available now."""
         mask = np.zeros(self._width, dtype=np.int8)
-        mask[self._codes[self.model.layout.pairs_of(self._current(0))]] = 1
+        mask[self._codes[self._pairs(self._current(0))]] = 1
         return mask
+
+    def _pairs(self, state: int) -> slice:
+        offsets = self.model.layout.offsets
+        return slice(offsets.item(state), offsets.item(state + 1))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
         return self._restart(seed), {"action_mask": self.action_masks()}
 
     def step(self, action: int) -> Step:
         state = self._current(action)
-        pairs = self.model.layout.pairs_of(state)
+        pairs = self._pairs(state)
+        codes = self._codes[pairs].tolist()
         # Gymnasium's tools draw from the whole space. A stand-in, unlike a padded reward, changes no optimal value.
-        pair = int(pairs[np.argmax(self._codes[pairs] == action)])
+        pair = pairs.start + (codes.index(action) if action in codes else 0)
         entry, self.s = self._draw(self._moves, pair)
         reward = float(self._paid[entry])
         if self.model.reward_sd and not self._ends[state]:

@@ -238,4 +238,6 @@ def _polars_labels(labels: Labels, positions: Ints) -> Any:
 
 def _plain_labels(labels: Labels, positions: Ints) -> Array:
     names = np.asarray(labels)
-    return (names if positions.min() >= 0 else np.append(names.astype(object), np.array(None)))[positions]
+    if positions.min() < 0 or names.dtype.kind == "U":  # as objects, the rows share their strings
+        names = np.append(names.astype(object), np.array(None))
+    return names[positions]

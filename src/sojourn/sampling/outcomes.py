@@ -59,10 +59,10 @@ class Outcomes:
         positions = np.flatnonzero(weights)
         return cls.build(np.array([0, len(positions)]), weights[positions], positions)
 
+    @np.errstate(over="ignore")
     def draw(self, rows: Ints | int, bits: Array | np.uint64) -> tuple[Ints, Ints]:
         """The entry and the target that each element of `bits` picks in its row."""
-        with np.errstate(over="ignore"):
-            sides, targets = drawing.draw(self.table, rows, bits)
+        sides, targets = drawing.draw(self.table, rows, bits)
         return self.entries[sides], targets.astype(np.int64)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import Array, Ints
+from sojourn.kernels.arrays import Array, Floats, Ints, gather, owners
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import listing
 from sojourn.models.lqr import LQR
@@ -106,30 +106,57 @@ def path_return(
     chosen = [None] * (len(states) - 1) if actions is None else list(actions)
     if len(chosen) != len(states) - 1:
         raise ModelError(f"The path has {len(states) - 1} steps but {len(chosen)} actions. Give one for each step.")
-    model.states.positions(states)
-    moves = list(zip(states, chosen, states[1:], strict=False))
-    paid = {move: _move_reward(model, *move) for move in dict.fromkeys(moves)}
-    rewards, discount = np.array([paid[move] for move in moves]), as_gamma(model.gamma if gamma is None else gamma)
-    return float(
-        discounted_sums(rewards, np.array([0, len(rewards)]), None if discount is None else float(discount))[0]
-    )
+    positions = model.states.positions(states).astype(np.int64)
+    rewards, discount = _step_rewards(model, positions, chosen), as_gamma(model.gamma if gamma is None else gamma)
+    bounds = np.array([0, len(rewards)])
+    return float(discounted_sums(rewards, bounds, None if discount is None else float(discount))[0])
 
 
-def _move_reward(model: Model, state: Any, action: Any, following: Any) -> float:
-    rows, layout, target = model.rows, model.layout, model.states.index(following)
-    pairs = layout.pairs_of(model.states.index(state)) if action is None else np.array([layout.pair(state, action)])
-    rewards = {}
-    for pair in pairs.tolist():
-        entries = rows.indptr[pair] + np.flatnonzero(rows.indices[rows.indptr[pair] : rows.indptr[pair + 1]] == target)
-        if len(entries):
-            shares = rows.p[entries] / rows.p[entries].sum()
-            rewards[pair] = float(rows.r[pair] if rows.rewards is None else shares @ rows.rewards[entries])
-    if not rewards:
-        origin = f"state {state!r}" if action is None else layout.place(int(pairs[0]))
-        raise ModelError(f"The path moves from {origin} to {following!r}, which has probability 0. Correct the path.")
-    if len(set(rewards.values())) > 1:
-        names = listing(layout.action_labels(np.array(list(rewards))), len(rewards))
+def _step_rewards(model: Model, positions: Ints, actions: list[Any]) -> Floats:
+    """Each step may have taken the pair that its action names, or with None any pair of its state."""
+    layout, source, target = model.layout, positions[:-1], positions[1:]
+    if not actions:
+        return np.empty(0)
+    low, high = layout.offsets[source].astype(np.int64), layout.offsets[source + 1].astype(np.int64)
+    if named := [step for step, action in enumerate(actions) if action is not None]:
+        choices = [(state, actions[step]) for step, state in zip(named, source[named].tolist(), strict=True)]
+        pair_of = {(at, action): layout.pair(model.states[at], action) for at, action in dict.fromkeys(choices)}
+        low[named] = [pair_of[choice] for choice in choices]
+        high[named] = low[named] + 1
+    bounds = np.append(0, np.cumsum(high - low))
+    steps = owners(bounds)
+    pairs = np.arange(len(steps)) + (low - bounds[:-1])[steps]
+    paid = _move_rewards(model.rows, pairs, target[steps])
+    least, most = np.fmin.reduceat(paid, bounds[:-1]), np.fmax.reduceat(paid, bounds[:-1])
+    for step in np.flatnonzero(least != most)[:1]:
+        state, following = model.states.take(positions[step : step + 2])
+        if np.isnan(least[step]):
+            origin = f"state {state!r}" if actions[step] is None else layout.place(int(low[step]))
+            raise ModelError(
+                f"The path moves from {origin} to {following!r}, which has probability 0. Correct the path."
+            )
+        names = layout.action_labels(pairs[(steps == step) & ~np.isnan(paid)])
         raise ModelError(
-            f"The actions {names} all lead from state {state!r} to {following!r}, and pay differently. Give actions=."
+            f"The actions {listing(names, len(names))} all lead from state {state!r} to {following!r}, and pay "
+            "differently. Give actions=."
         )
-    return next(iter(rewards.values()))
+    return least
+
+
+def _move_rewards(rows: Rows, pairs: Ints, targets: Ints) -> Floats:
+    """The mean reward of each pair's outcomes that lead to its target; NaN if none does."""
+    moves, which = np.unique(pairs * rows.n_states + targets, return_inverse=True)
+    distinct = np.unique(moves // rows.n_states)
+    indptr, entries = gather(rows.indptr, distinct)
+    pair = distinct[owners(indptr)]
+    keys = pair * rows.n_states + rows.indices[entries]
+    move = np.searchsorted(moves, keys).clip(max=len(moves) - 1)
+    made = moves[move] == keys
+    move, entries, pair = move[made], entries[made], pair[made]
+    paid = np.full(len(moves), np.nan)
+    if rows.rewards is None:
+        paid[move] = rows.r[pair]
+    else:
+        shares = rows.p[entries] / np.bincount(move, rows.p[entries])[move]
+        paid[move] = np.bincount(move, shares * rows.rewards[entries])[move]
+    return paid[which]
