@@ -92,7 +92,11 @@ def _squares(chain: Rows, gamma: float, live: Mask, pays: Floats, doubt: Floats)
     w, bound = _summed(chain, gamma * gamma, live, pays)
     if gamma < 1:  # gamma^2 was rounded
         doubt = doubt + UNIT_ROUNDOFF * (chain.expect(w) + bound)
-    missed, missed_bound = _summed(chain, gamma * gamma, live, doubt + 4 * UNIT_ROUNDOFF * pays)
+    doubt = doubt + 4 * UNIT_ROUNDOFF * pays
+    enough = RELATIVE_TARGET / 3 * w.max() if chain.n_states > _ELIMINATED_STATES else 0.0  # to spare another solve
+    if gamma < 1 and (most := float(doubt.max()) / (1 - gamma * gamma)) <= enough:
+        return w, bound + 2 * most
+    missed, missed_bound = _summed(chain, gamma * gamma, live, doubt)
     return w, bound + (2 if gamma < 1 else 1.01) * (float(missed.max()) + missed_bound)
 
 
@@ -141,7 +145,11 @@ def _mean(chain: Rows, gamma: float, live: Mask) -> tuple[Floats, float]:
             _summed(chain, gamma, live, np.maximum(sign * chain.r, 0)) for sign in (1, -1)
         )
         return gains - losses, gain_bound + loss_bound + chain.roundoff * float((gains + losses).max())
-    if answer.error_bound > (tol := _MEAN_TARGET * float(abs(answer.values).max())) > 0:
+    tol = _MEAN_TARGET * float(abs(answer.values).max())
+    if chain.n_states > _ELIMINATED_STATES:  # no closer than the variance needs
+        spread = float(_surprises(chain, gamma, answer.values, 0.0)[0].max())
+        tol = max(tol, RELATIVE_TARGET / 16 * (1 - gamma * gamma) * math.sqrt(spread))
+    if 0 < tol < answer.error_bound:
         with contextlib.suppress(AccuracyError):
             answer = optimise(Problem(chain, gamma, guess=answer.values), tol)
     return answer.values * live, answer.error_bound

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from sojourn.graph.reach import INTERPRETED_ENTRIES, Graph, searches_compiled
+from sojourn.graph.reach import Graph
 from sojourn.kernels import cycles
 from sojourn.kernels.arrays import Ints, Mask, frozen, starts_of, unsigned
 from sojourn.kernels.readiness import compiling_pays, quickest
 from sojourn.models.rows import Rows
 
+_INTERPRETED = 200  # entries; from here to where kernels are compiled, SciPy's search is the quickest
 _SWEEPS = 8
 _STATE_ZERO, _CLOSED = frozen(np.zeros(1, dtype=np.int64)), frozen(np.ones(1, dtype=bool))
 
@@ -90,7 +91,7 @@ def _period_if_plainly_irreducible(chain: Rows) -> int:
 
 
 def _components(chain: Rows) -> tuple[int, Ints]:
-    if chain.n_entries <= INTERPRETED_ENTRIES or searches_compiled(chain):  # between them, SciPy is the quickest
+    if chain.n_entries <= _INTERPRETED or compiling_pays(chain.n_entries):
         return Graph(chain).components()
     from scipy.sparse.csgraph import connected_components
 

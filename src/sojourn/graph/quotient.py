@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sojourn.graph.end_components import EndComponents
-from sojourn.graph.reach import Graph, searches_compiled
+from sojourn.graph.reach import Graph
 from sojourn.kernels import traversal
 from sojourn.kernels.arrays import Array, Ints, Mask, first_in_segment, starts_of, unsigned
 from sojourn.models.rows import Rows
@@ -83,8 +83,7 @@ def excerpt(rows: Rows, states: Mask, pairs: Mask, prized: Mask | None = None) -
     node[np.flatnonzero(states)] = np.arange(count, dtype=kind)
     n_pairs = int(np.count_nonzero(pairs))
     offsets, indptr, indices = (np.empty(size + added + 1, dtype=kind) for size in (count, n_pairs, rows.n_entries))
-    p, r = np.empty(len(indices)), np.empty(n_pairs + added)
-    copy = traversal.copy_pairs.compiled if searches_compiled(rows) else traversal.copy_pairs.python
+    p, r, copy = np.empty(len(indices)), np.empty(n_pairs + added), traversal.copy_pairs.sized(rows.n_entries)
     _, n_entries = copy(*rows.pattern, rows.p, rows.r, pairs, *map(unsigned, (node, offsets, indptr, indices)), p, r)
     indices, p, more = indices[: n_entries + added], p[: n_entries + added], np.arange(1, added + 1)
     offsets[-added:], indptr[-added:] = n_pairs + more, n_entries + more

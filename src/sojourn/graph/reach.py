@@ -8,16 +8,9 @@ import numpy as np
 
 from sojourn.kernels import traversal
 from sojourn.kernels.arrays import Ints, Mask, segment_sums, unsigned
-from sojourn.kernels.jit import Kernel, Loop
-from sojourn.kernels.readiness import compiling_pays
+from sojourn.kernels.jit import SMALL
 from sojourn.models.numbers import as_floats
 from sojourn.models.rows import Rows
-
-INTERPRETED_ENTRIES = 200  # up to here a search is interpreted even where Numba is loaded
-
-
-def searches_compiled(rows: Rows) -> bool:
-    return rows.n_entries > INTERPRETED_ENTRIES and compiling_pays(rows.n_entries)
 
 
 class Graph:
@@ -26,16 +19,13 @@ class Graph:
     def __init__(self, rows: Rows, usable: Mask | None = None) -> None:
         self.rows = rows
         self.usable = np.ones(rows.n_pairs, dtype=bool) if usable is None else usable
-        self._compiles = searches_compiled(rows)
+        self._steps = rows.n_entries
         self._decides = rows.n_pairs > rows.n_states
-
-    def _loop(self, kernel: Kernel) -> Loop:
-        return kernel.compiled if self._compiles else kernel.python
 
     @cached_property
     def owner(self) -> Ints:
         """The state that owns each pair."""
-        if not self._compiles:
+        if self._steps <= SMALL:
             return self.rows.pair_states()
         owner = np.empty(self.rows.n_pairs, dtype=self.rows.offsets.dtype)
         traversal.list_owners.compiled(self.rows.pattern[0], unsigned(owner))
@@ -46,7 +36,7 @@ class Graph:
         return states.take(self.owner) if self._decides else states.copy()
 
     def _count(self, flags: Mask) -> Ints:
-        if not self._compiles:
+        if self._steps <= SMALL:
             return segment_sums(flags, self.rows.offsets)
         counts = np.empty(self.rows.n_states, dtype=self.rows.offsets.dtype)
         traversal.count_flags.compiled(self.rows.pattern[0], flags, counts)
@@ -58,7 +48,7 @@ class Graph:
         _, indptr, indices = rows.pattern
         starts = np.zeros(rows.n_states + 1, dtype=indptr.dtype)
         sources = np.empty(rows.n_entries, dtype=indptr.dtype)  # what is not filled is never paged in
-        self._loop(traversal.list_incoming)(indptr, indices, self.usable, starts, sources)
+        traversal.list_incoming.sized(self._steps)(indptr, indices, self.usable, starts, sources)
         return starts, sources, unsigned(self.owner)
 
     def any_pair(self, flags: Mask) -> Mask:
@@ -68,14 +58,14 @@ class Graph:
     def staying(self, group: Ints | Mask, allowed: Mask | None = None) -> Mask:
         """The allowed pairs whose successors all share the group of the pair's own state."""
         flags = (self.usable if allowed is None else allowed).copy()
-        self._loop(traversal.flag_staying)(*self.rows.pattern, group.astype(np.int64, copy=False), flags)
+        traversal.flag_staying.sized(self._steps)(*self.rows.pattern, group.astype(np.int64, copy=False), flags)
         return flags
 
     @cached_property
     def loops(self) -> Mask:
         """The pairs that stay where they are."""
         flags = self.usable.copy()
-        self._loop(traversal.flag_loops)(*self.rows.pattern, flags)
+        traversal.flag_loops.sized(self._steps)(*self.rows.pattern, flags)
         return flags
 
     def distances(self, target: Mask, allowed: Mask | None = None) -> Ints:
@@ -86,7 +76,7 @@ class Graph:
         distance = np.subtract(target, 1, dtype=self.rows.offsets.dtype)
         allowed = self.usable if allowed is None else allowed
         if target.any() and not target.all():
-            self._loop(traversal.spread_back)(*self._incoming, allowed, distance)
+            traversal.spread_back.sized(self._steps)(*self._incoming, allowed, distance)
         return distance
 
     def reaching(self, target: Mask, allowed: Mask | None = None) -> Mask:
@@ -97,7 +87,7 @@ class Graph:
         """Point `policy` towards `target` in the other states that can reach it; return all that can."""
         allowed = self.usable if allowed is None else allowed
         distance = self._distances(target, allowed)
-        choose = self._loop(traversal.choose_closer)
+        choose = traversal.choose_closer.sized(self._steps)
         choose(*self.rows.pattern, as_floats(self.rows.p), allowed, distance, policy)
         return distance >= 0
 
@@ -108,7 +98,7 @@ class Graph:
         if safe is not None:
             choices[safe] = self.rows.n_pairs + 1
         if allowed.any() and not choices.all():
-            self._loop(traversal.prune)(*self._incoming, allowed, choices)
+            traversal.prune.sized(self._steps)(*self._incoming, allowed, choices)
         return allowed
 
     def surely_reaching(self, target: Mask) -> Mask:
@@ -134,5 +124,5 @@ class Graph:
     def _search(self, allowed: Mask, backwards: bool) -> tuple[Ints, Ints, Ints]:
         n, pattern = self.rows.n_states, self.rows.pattern
         rank, order, starts = (np.zeros(size, dtype=pattern[0].dtype) for size in (n, n, n + 1))
-        count = self._loop(traversal.order_components)(*pattern, allowed, backwards, rank, order, starts)
+        count = traversal.order_components.sized(self._steps)(*pattern, allowed, backwards, rank, order, starts)
         return rank, order, starts[: count + 1]

@@ -10,10 +10,10 @@ import numpy as np
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import Floats, frozen
 from sojourn.models.continuous import GridMDP, build
-from sojourn.models.display import stacked
+from sojourn.models.display import stacked, text_table
 from sojourn.models.grids import Grid, Weights
 from sojourn.models.labels import plain
-from sojourn.models.results import digits, shown_positions, text_table
+from sojourn.models.results import digits, shown_positions
 from sojourn.solvers.optimum import Problem, optimise
 from sojourn.solvers.solution import Solution
 
