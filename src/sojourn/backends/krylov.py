@@ -14,8 +14,6 @@ from sojourn.kernels import triangular
 from sojourn.kernels.arrays import Floats, Ints, starts_of
 from sojourn.kernels.threads import in_parallel
 
-_ROUGH = 0.01  # a discounted solve to this share of its right-hand side, or less closely, only guides a policy
-
 
 class Factored:
     """I - gamma P under one policy, with its states in `order`.
@@ -35,9 +33,8 @@ class Factored:
         if transpose:
             del self.columns, self.weights
             self._factor(chain.transposed(), gamma, position, lumping, reuse=True)
-        self._discounted = gamma < 1 and not transpose
         self._even, self._shift = np.zeros(n), 0.0
-        if self._discounted and ((2 - self.excess) * self.pivots).min() > 1.001 * (1 - gamma):
+        if gamma < 1 and not transpose and ((2 - self.excess) * self.pivots).min() > 1.001 * (1 - gamma):
             self.work[n:] = 0
             even = np.reciprocal(self.pivots, out=self._even)
             norm = math.sqrt(self._forward(even, even, even)[1])
@@ -99,7 +96,6 @@ class Factored:
         """BiCGStab on `y` and its `residual`. Returns how much of the shared residual went too; None if it failed."""
         shadow, direction, second = residual.copy(), residual.copy(), np.empty(len(y))
         rho = square = shadow_square = best = float(np.einsum("i,i", residual, residual))
-        enough = tol * tol * square if self._discounted and tol > _ROUGH else -1.0  # a few states may then miss `tol`
         descend, rest = triangular.descend.compiled, (self._even, shadow, self.pivots, tol, y, residual)
         idle, removed = 0, 0.0
         self._back(direction)
@@ -113,7 +109,7 @@ class Factored:
             omega = cross / (norm - part * part) if norm > part * part and cross else 1.0
             removed += omega * part
             next_rho, square, over = self.parts.sums(descend, omega, residual, second, part, *rest)
-            if not over or square < enough:
+            if not over:
                 return removed
             best, idle = (square, 0) if square < 0.5 * best else (best, idle + 1)
             if abs(next_rho) > 1e-12 * math.sqrt(square * shadow_square):

@@ -34,7 +34,7 @@ def look_ahead(
             x, spare, gaps = spare, x, gaps or [high - low]
         sweep = greedy(x)
         gaps.append(sweep.high - sweep.low)
-        shrank, converging = gaps[-1] < 0.9 * gaps[0], tol < gaps[-1] < gaps[-2] / 2
+        shrank, converging = gaps[-1] < gaps[0] / 2, tol < gaps[-1] < gaps[-2] / 2
         unsettled = np.count_nonzero(sweep.policy != held) >= _SETTLED * len(v)
         x, held = sweep.values, sweep.policy
         if not (converging or (unsettled and (shrank or done < _FREE_ROUNDS or 1 - gamma >= 1 / _SHORT_HORIZON))):

@@ -12,7 +12,7 @@ from sojourn.kernels.arrays import Ints
 from sojourn.kernels.threads import in_parallel, thread_count
 
 _WORTH_A_THREAD = 80_000  # entries; handing over fewer costs more than it saves
-_HEAD_START = 30_000  # what the calling thread does while the others wake, so that it need not sleep in turn
+_HEAD_START = 60_000  # what the calling thread does while the others wake, so that it need not sleep in turn
 
 
 class Parts:

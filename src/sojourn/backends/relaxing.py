@@ -20,7 +20,7 @@ _REPLAN = 6  # sweeps between plans
 _PASSES = 2  # that a thread makes over its own blocks before the threads meet
 _WINDOW = 6  # rounds over which a trend is judged
 _EVALUATION = 30  # about what evaluating a slow chain costs, in sweeps
-_TRUSTED_CALLS = 12  # by which policy iteration has usually ended
+_TRUSTED_CALLS = 16  # by which policy iteration has usually ended
 _MOST_WORK = 2e9  # entries in one call, so that the caller can report progress
 
 
