@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -362,3 +363,12 @@ def test_sarsa_under_a_given_policy_is_held_against_that_policy():
     run = sj.learn(day, "expected_sarsa", 3000, policy="uniform", seed=0)
     error = abs(run.values - sj.evaluate(day, "uniform").values).max()
     assert sj.plot(run, "error").data[0].y[-1] == pytest.approx(error)
+
+
+def test_a_named_tuple_names_the_axes_of_a_map():
+    Stock = namedtuple("Stock", "shop depot")
+    for label, titles in ((Stock, ("depot", "shop")), (lambda *cell: cell, ("Column", "Row"))):
+        states = [label(shop, depot) for shop in range(2) for depot in range(3)]
+        drawn = sj.plot(sj.solve(sj.MRP(np.eye(6), range(6), 0.5, states=states)))
+        assert (drawn.layout.xaxis.title.text, drawn.layout.yaxis.title.text) == titles
+        assert drawn.data[0].z.shape == (2, 3)

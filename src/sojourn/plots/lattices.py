@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -66,8 +66,11 @@ def natural_lattice(labels: Labels, model: Model | None, at: Any = None) -> Latt
         return None
     if labels not in _BOARDS:
         _BOARDS[labels] = _board(labels)
-    board = _BOARDS[labels]
-    return board and _oriented(board, model)
+    if (board := _BOARDS[labels]) is None:
+        return None
+    if fields := getattr(labels[int(board.cells.max())], "_fields", None):
+        board = replace(board, titles=(fields[1], fields[0]))
+    return _oriented(board, model)
 
 
 def _board(labels: Labels) -> Lattice | None:
@@ -121,8 +124,9 @@ def _oriented(lattice: Lattice, model: Model | None) -> Lattice:
     if np.isnan(across):
         return lattice
     if abs(across) > abs(down):
-        return Lattice(lattice.cells.T, lattice.y, lattice.x, ("x", "y"), bool(across < 0))
-    return Lattice(lattice.cells, lattice.x, lattice.y, downwards=bool(down <= 0))
+        titles = ("x", "y") if lattice.titles == Lattice.titles else lattice.titles[::-1]
+        return Lattice(lattice.cells.T, lattice.y, lattice.x, titles, bool(across < 0))
+    return replace(lattice, downwards=bool(down <= 0))
 
 
 def _drifts(model: Model, places: Floats, pairs: Ints, reach: float) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from sojourn.analysis.chains import Distribution
 from sojourn.estimation.result import Estimate
 from sojourn.kernels.arrays import Floats, Ints, segment_argmax
+from sojourn.models.continuous import GridMDP
 from sojourn.models.finite import MarkovChain, Model
 from sojourn.models.labels import Labels
 from sojourn.models.policies import Policy
@@ -84,7 +85,8 @@ def quantity_of(vector: LabelledVector | Quantity) -> Quantity:
     if isinstance(vector, Distribution):
         return replace(plain, title="Stationary distribution", name="long-run share of time")
     if isinstance(vector, Solution):
-        plain = replace(plain, notes=[discount_note(vector.model.gamma), *plain.notes])
+        caveat = ["The grid's own error is not counted."] if isinstance(vector.model, GridMDP) else []
+        plain = replace(plain, notes=[discount_note(vector.model.gamma), *plain.notes, *caveat])
         return replace(plain, name="cost", title="Expected cost from each state") if _costs(vector.model) else plain
     return plain
 
