@@ -9,7 +9,7 @@ from scipy.sparse import linalg
 import sojourn as sj
 from timing import inputs, rivals
 from timing.cases import Job, Rival, case, close
-from timing.inputs import CUBIC_STATES, FEWER_STATES, STATES
+from timing.inputs import CUBIC_STATES, STATES
 
 STEPS = 100
 
