@@ -35,7 +35,7 @@ def block(n_states: int) -> range:
 
 def load(
     path: PathLike, gamma: Any = None, reward: str | int | None = None, terminal: Any = None,
-    sense: str | None = None, normalize: bool = False, **options: Any,
+    sense: str | None = None, normalize: bool = False, *, sheet: str | None = None,
 ) -> Any:  # fmt: skip
     """This rank's block of the model in a `.sojourn` file, with about its part of the transitions.
 
@@ -48,11 +48,11 @@ def load(
             named = isinstance(path, str | os.PathLike)
             if named and os.fspath(path) == "-" and ranks.size > 1:
                 raise ModelError("Standard input reaches only one rank. Give the name of a file that all can read.")
-            if named and Path(path).suffix.lower() == ".sojourn" and not any(options.values()):
+            if named and Path(path).suffix.lower() == ".sojourn" and sheet is None:
                 settings = {"gamma": gamma, "reward": reward, "terminal": terminal, "sense": sense}
                 model, seal = binary.read_part(path, ranks.rank, ranks.size, normalize=normalize, **settings)
             else:
-                model = files.load(path, gamma, reward, terminal, sense, normalize, **options)
+                model = files.load(path, gamma, reward, terminal, sense, normalize, sheet=sheet)
         agree({"the checksum of the file": seal})
     return model
 

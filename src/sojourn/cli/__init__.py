@@ -54,8 +54,11 @@ def _same_file(one: Any, other: Any) -> bool:
     return all(map(os.path.isfile, paths)) and os.path.samefile(*paths)
 
 
-def build_app() -> typer.Typer:
-    """Each module in `commands` is the subcommand of its name, run by its function `command`."""
+def build_app(wanted: str | None = None) -> typer.Typer:
+    """Each module in `commands` is the subcommand of its name, run by its function `command`.
+
+    If one of them is `wanted`, the others are left out: preparing their options would slow its start.
+    """
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
     @app.callback()
@@ -64,9 +67,10 @@ def build_app() -> typer.Typer:
     ) -> None:
         """Markov chains, reward processes and decision processes, solved with proven error bounds."""
 
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
-        app.command(module.name)(command if module.name == "convert" else _sparing_inputs(command))
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        command = importlib.import_module(f"{commands.__name__}.{name}").command
+        app.command(name)(command if name == "convert" else _sparing_inputs(command))
     return app
 
 
@@ -95,7 +99,7 @@ def in_option_terms(message: str, app: typer.Typer) -> str:
 
 def main() -> None:
     """Bad input ends in one message on standard error and status 2."""
-    app = build_app()
+    app = build_app(*sys.argv[1:2])
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's code page may lack a label's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

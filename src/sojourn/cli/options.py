@@ -10,6 +10,7 @@ import typer
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or - for standard input.")]
 Gamma = Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount, from 0 to 1; overrides the file's.")]
 Reward = Annotated[str | None, typer.Option(metavar="NAME", help="Which reward structure or column to use.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Which sheet of a workbook to read.")]
 Terminal = Annotated[
     list[str] | None, typer.Option(metavar="STATE", help="A state, or a named set, that ends the process. Repeatable.")
 ]

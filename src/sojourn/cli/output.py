@@ -31,7 +31,8 @@ def table(columns: Mapping[str, Any], error_bound: float = 0.0) -> str:
     """Numbers show the digits that the bound supports. A terminal gets only the ends of a long table."""
     import numpy as np
 
-    from sojourn.models.results import digits, shown_positions, text_table
+    from sojourn.models.display import text_table
+    from sojourn.models.results import digits, shown_positions
 
     def cell(value: Any, rounded: bool) -> str:
         text = digits(value, error_bound) if rounded else "" if value is None else str(value)

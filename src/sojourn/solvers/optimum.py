@@ -18,7 +18,6 @@ from sojourn.models.rows import Rows
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import INPUT_ROUNDING, Arithmetic, Floating, Undecided
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.total import solve_total
 
 OVERFLOW = "The values overflow float64, whose largest number is 1.8e308. Give the rewards in larger units."
 
@@ -79,6 +78,8 @@ def _solve(problem: Problem, rows: Rows, gamma: Number, arithmetic: Arithmetic, 
     if gamma < 1:
         answer = arithmetic.discounted(rows, gamma, target)
     else:
+        from sojourn.solvers.total import solve_total
+
         answer = solve_total(rows, arithmetic, target, problem.name)
     return answer if problem.sense == "max" else replace(answer, values=0 - answer.values)
 

@@ -1,4 +1,4 @@
-"""Reading what a verb is asked: the discount, the tolerance and the method."""
+"""Reading what a verb is asked: the discount, the tolerance, the method and the kind of result."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import math
 from typing import Any
 
 from sojourn.errors import ModelError
-from sojourn.models.finite import MarkovChain, Model
+from sojourn.models.finite import MDP, MRP, MarkovChain, Model
 from sojourn.models.numbers import Number, as_number
 from sojourn.models.policies import require_model
 from sojourn.solvers.answer import Answer
 from sojourn.solvers.search import METHODS
+from sojourn.solvers.solution import Solution
 
 
 def discount_of(model: Model, blocks: bool = False) -> Number:
@@ -42,3 +43,13 @@ def check_method(method: str) -> None:
 def method_used(method: str, answer: Answer) -> str:
     """Both "auto" and the rational rescue are policy iteration, however roughly or exactly they evaluate."""
     return "policy_iteration" if method == "auto" or answer.precision == "rational" else method
+
+
+def optimum_class(model: Model) -> type[Solution]:
+    """A grid's optimum can be read between its points too. Other models are spared that import."""
+    if type(model) in (MRP, MDP):
+        return Solution
+    from sojourn.models.continuous import GridMDP
+    from sojourn.solvers.grids import GridSolution
+
+    return GridSolution if isinstance(model, GridMDP) else Solution

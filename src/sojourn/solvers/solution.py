@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.errors import ModelError
+from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import Array, frozen, largest_finite
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
@@ -119,11 +119,14 @@ class Solution(LabelledVector):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple) and len(key) == 2 and key not in self.states and isinstance(self.model, MDP):
             state, action = key
-            if state in self.states and action in self.model.actions and action not in self.model.actions_in(state):
-                if not self.model.actions_in(state):
-                    return self[state]
-                return -math.inf if self.model.sense == "max" else math.inf
-            return plain(self.q[self.model.layout.pair(state, action)])
+            try:
+                return plain(self.q[self.model.layout.pair(state, action)])
+            except LabelError:
+                if state not in self.states or action not in self.model.actions:
+                    raise
+            if not self.model.actions_in(state):
+                return self[state]
+            return -math.inf if self.model.sense == "max" else math.inf
         return super().__getitem__(key)
 
     def _columns(self) -> dict[str, Any]:

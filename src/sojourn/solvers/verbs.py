@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any, overload
 from sojourn.backends.choice import check_device
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats
-from sojourn.models.continuous import GridMDP
 from sojourn.models.finite import Model
-from sojourn.models.functions import InfiniteModel
-from sojourn.models.lqr import LQR
 from sojourn.models.policies import Choices, read_policy, require_model
-from sojourn.models.pomdp import POMDP
 from sojourn.models.rationals import rational_chain, rational_rows
-from sojourn.solvers.grids import GridSolution
 from sojourn.solvers.optimum import Problem, optimise
-from sojourn.solvers.questions import check_method, method_used
+from sojourn.solvers.questions import check_method, method_used, optimum_class
 from sojourn.solvers.questions import discount_of as discount_of
 from sojourn.solvers.questions import read_tol as read_tol
 from sojourn.solvers.solution import Solution
 
 if TYPE_CHECKING:
+    from sojourn.models.continuous import GridMDP
+    from sojourn.models.functions import InfiniteModel
+    from sojourn.models.lqr import LQR
+    from sojourn.models.pomdp import POMDP
     from sojourn.solvers.frontier import FrontierSolution
+    from sojourn.solvers.grids import GridSolution
     from sojourn.solvers.pomdp.solution import POMDPSolution
     from sojourn.solvers.regulators import LQRSolution
 
@@ -61,36 +61,39 @@ def solve(
     >>> solve(sj.MRP([[0.7, 0.3], [0.2, 0.8]], r=[1, 4], gamma=0.9), exact=True).values.tolist()
     [Fraction(272, 11), Fraction(332, 11)]
     """
-    if isinstance(model, POMDP) and not isinstance(method, str) and time_limit is None:
-        method, time_limit = "auto", method  # a POMDP has no methods, and its third argument is the time limit
-    options = {
-        "method": method != "auto",
-        "device": device != "auto",
-        "exact": exact,
-        "time_limit": time_limit is not None,
-    }
+    if not isinstance(model, Model) and device != "mpi":
+        return _solve_other_kind(model, tol, method, device, exact, time_limit)
+    _refuse_options(model, time_limit=time_limit is not None)
     if device == "mpi":
         from sojourn.solvers.mpi.discounted import BEST, solve_together
 
-        _refuse_options(model, options, allowed="method device exact")
         return solve_together(model, BEST, tol, method, exact)
+    return solve_from(model, None, tol, method, device, exact)
+
+
+def _solve_other_kind(model: Any, tol: Any, method: Any, device: str, exact: bool, time_limit: float | None) -> Any:
+    """Their modules are imported only here, which spares a finite model the time."""
+    from sojourn.models.functions import InfiniteModel
+    from sojourn.models.lqr import LQR
+    from sojourn.models.pomdp import POMDP
+
+    if not isinstance(model, POMDP | LQR | InfiniteModel):
+        require_model(model)
+    if isinstance(model, POMDP) and not isinstance(method, str) and time_limit is None:
+        method, time_limit = "auto", method  # a POMDP has no methods, and its third argument is the time limit
+    _refuse_options(model, method=method != "auto", device=device != "auto", exact=exact)
     if isinstance(model, POMDP):
         from sojourn.solvers.pomdp.anytime import solve_pomdp
 
-        _refuse_options(model, options, allowed="time_limit")
         return solve_pomdp(model, tol, time_limit)
+    _refuse_options(model, time_limit=time_limit is not None)
     if isinstance(model, LQR):
         from sojourn.solvers.lqr import solve_lqr
 
-        _refuse_options(model, options, allowed="")
         return solve_lqr(model, tol)
-    if isinstance(model, InfiniteModel):
-        from sojourn.solvers.frontier import solve_frontier
+    from sojourn.solvers.frontier import solve_frontier
 
-        _refuse_options(model, options, allowed="")
-        return solve_frontier(model, read_tol(tol))
-    _refuse_options(require_model(model), options, allowed="method device exact")
-    return solve_from(model, None, tol, method, device, exact)
+    return solve_frontier(model, read_tol(tol))
 
 
 def solve_from(
@@ -123,9 +126,9 @@ def evaluate(
     return _solution(mdp, problem, choices, tol, method, device, exact)
 
 
-def _refuse_options(model: object, given: dict[str, bool], allowed: str) -> None:
+def _refuse_options(model: object, **given: bool) -> None:
     for name, is_given in given.items():
-        if is_given and name not in allowed.split():
+        if is_given:
             raise ModelError(f"{name}= does not apply to this {type(model).__name__}. Leave it out.")
 
 
@@ -139,5 +142,5 @@ def _solution(
         values = answer.values.copy()
         values[model.terminal_positions] = 0
         answer = replace(answer, values=values)
-    kind = GridSolution if isinstance(model, GridMDP) and choices is None else Solution
+    kind = optimum_class(model) if choices is None else Solution
     return kind(model, answer, method_used(method, answer), choices or Choices.certain(answer.policy))

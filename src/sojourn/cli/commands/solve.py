@@ -11,6 +11,7 @@ def command(
     model: options.ModelFile,
     gamma: options.Gamma = None,
     reward: options.Reward = None,
+    sheet: options.Sheet = None,
     terminal: options.Terminal = None,
     sense: options.Sense = None,
     normalize: options.Normalize = False,
@@ -40,7 +41,7 @@ def command(
     if device == "mpi":
         from sojourn.mpi import load
     else:
-        from sojourn.io.files import load  # type: ignore[assignment]
+        from sojourn.io.files import load
 
     request = Request(
         gamma=gamma, average=average, horizon=horizon, history=history, policy=policy, exact=exact, explain=explain,
@@ -48,4 +49,4 @@ def command(
     )  # fmt: skip
     request.check(output)
     refuse_repeating(device)
-    answer(load(model, gamma, reward, terminal, sense, normalize), request, as_json, output)
+    answer(load(model, gamma, reward, terminal, sense, normalize, sheet=sheet), request, as_json, output)

@@ -11,18 +11,16 @@ from sojourn.backends.mpi.backend import MpiBackend
 from sojourn.backends.mpi.world import world
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import largest_finite
-from sojourn.models.continuous import GridMDP
 from sojourn.models.policies import Choices
 from sojourn.models.rows import Rows
 from sojourn.solvers import discounted
 from sojourn.solvers.answer import Answer, Target
-from sojourn.solvers.grids import GridSolution
 from sojourn.solvers.mpi.agreement import agree
 from sojourn.solvers.mpi.gathering import gathered, gathered_choices, receivers
 from sojourn.solvers.mpi.share import require_finite, share_of
 from sojourn.solvers.optimum import refusal_of
 from sojourn.solvers.progress import Progress
-from sojourn.solvers.questions import check_method, discount_of, method_used, read_tol
+from sojourn.solvers.questions import check_method, discount_of, method_used, optimum_class, read_tol
 from sojourn.solvers.refinement import refined
 from sojourn.solvers.solution import Solution
 
@@ -46,7 +44,7 @@ def solve_together(model: Any, policy: Any, tol: Any, method: str, exact: bool) 
         values[share.own.terminal_positions] = 0
         choices, layout = gathered_choices(share.naming, fixed or Choices.certain(answer.policy))
         answer = replace(answer, values=gathered(values), policy=choices.pairs)
-    kind = GridSolution if isinstance(model, GridMDP) and fixed is None and layout is model.layout else Solution
+    kind = optimum_class(model) if fixed is None and layout is model.layout else Solution
     return kind(share.model, answer, method_used(method, answer), choices, layout)
 
 
