@@ -6,6 +6,7 @@ Rank 0 prints the name of each case that passes. The first failure on any rank e
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -61,6 +62,14 @@ def close(solution, true):
 
 
 @case
+def high_precision_with_only_the_needed_ghosts(place):
+    """Models as small as these would otherwise get whole vectors."""
+    with mock.patch("sojourn.backends.mpi.halo._CROWDED", 2):
+        CASES["advantages_in_twice_the_precision"](place)
+        CASES["gamma_very_near_one"](place)
+
+
+@case
 def a_whole_model_on_every_rank(place):
     for n in (1, 2, 60):
         dense = random_model(n, 4, 3, 0.9)
@@ -74,6 +83,7 @@ def a_whole_model_on_every_rank(place):
         found, plain = (sj.solve_horizon(models, final={0: 3}, device=device) for device in ("mpi", "numpy"))
         np.testing.assert_allclose(found.values, plain.values, atol=1e-12)
         assert list(found.policy) == list(plain.policy)
+        assert sj.solve_horizon(models, final={0: 3}, history=False, device="mpi").policy[0] == plain.policy[0]
 
 
 @case

@@ -11,8 +11,9 @@ from safetensors.numpy import load_file, save_file
 
 import sojourn as sj
 from sojourn.io import container
-from sojourn.io.binary import count_states, read_block
+from sojourn.io.binary import count_states, read_block, read_part
 
+INDICES = "offsets", "indptr", "indices"
 FIXTURE = Path(__file__).parent / "data" / "version1.sojourn"
 
 
@@ -83,6 +84,22 @@ def test_a_block_reads_only_its_part_of_the_file(path, monkeypatch):
         read_block(path, 50, 100)
     with pytest.raises(sj.ModelError, match="not a block of the 100 states"):
         read_block(path, 50, 101)
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+def test_parts_tile_a_file_whatever_its_indices(path, kind):
+    """A file of over 2^31 transitions has 64-bit indices, which its blocks do not need."""
+    model = ring(3000)
+    sj.save(model, path)
+    with safe_open(path, "numpy") as file:
+        description = json.loads(file.metadata()["model"])
+    arrays = {key: array.copy() for key, array in load_file(path).items() if key != "checksums"}
+    container.write_arrays(path, description, arrays | {key: arrays[key].astype(kind) for key in INDICES})
+    parts = [read_part(path, part, 7)[0].rows for part in range(7)]
+    assert np.concatenate([part.indices for part in parts]).tolist() == model.rows.indices.tolist()
+    for part in parts:
+        assert abs(part.n_entries - model.rows.n_entries / 7) <= 4 and part.indices.dtype == np.int32
+        assert np.shares_memory(part.matrix().data, part.p)
 
 
 def test_any_changed_byte_or_cut_is_refused(path):

@@ -8,10 +8,11 @@ import numpy as np
 
 from sojourn.backends.mpi.world import petsc, world
 from sojourn.kernels import ghosts
-from sojourn.kernels.arrays import Floats, Ints, starts_of, unsigned
+from sojourn.kernels.arrays import Array, Floats, Ints, starts_of, unsigned
 from sojourn.models.rows import Rows
 
 _ENTRIES_PER_STATE = 16  # of the whole model, in a rank's rows: from here, whole vectors are leaner than new indices
+_CROWDED = 0.3  # the share of all states that are a rank's ghosts, from which listing them costs more than it saves
 
 
 class Halo:
@@ -40,9 +41,9 @@ class Halo:
 class SparseHalo(Halo):
     """A rank gets only the values that it needs. Its rows are renumbered, in the same order."""
 
-    def __init__(self, rows: Rows, counts: list[int]) -> None:
+    def __init__(self, rows: Rows, counts: list[int], named: Array) -> None:
         PETSc, comm = petsc(), world().comm
-        indices, states = _compacted(rows)
+        indices, states = _compacted(rows, named)
         first = int(np.searchsorted(states, states.dtype.type(rows.first_state)))
         super().__init__(replace(rows, indices=indices, first_state=first, all_states=len(states)), counts)
         self._own = PETSc.Vec().createMPI((rows.n_states, sum(counts)), comm=comm)
@@ -63,16 +64,20 @@ class SparseHalo(Halo):
             held.destroy()
 
 
-def _compacted(rows: Rows) -> tuple[Ints, Ints]:
+def _compacted(rows: Rows, named: Array) -> tuple[Ints, Ints]:
     """New indices, and the state that each stands for."""
-    words, old = np.zeros(rows.n_columns // 64 + 1, dtype=np.uint64), rows.pattern[2]
-    ghosts.mark.compiled(old, rows.first_state, rows.first_state + rows.n_states, words)
-    before = starts_of(np.bitwise_count(words)).astype(np.int64)
+    before = starts_of(np.bitwise_count(named)).astype(np.int64)
     indices, states = np.empty_like(rows.indices), np.empty(before[-1], dtype=rows.indices.dtype)
-    ghosts.renumber.compiled(old, words, before, unsigned(indices), states)
+    ghosts.renumber.compiled(rows.pattern[2], named, before, unsigned(indices), states)
     return indices, states
 
 
 def halo_for(rows: Rows, counts: list[int], all_entries: int) -> Halo:
-    whole = len(counts) == 1 or all_entries >= _ENTRIES_PER_STATE * sum(counts) * len(counts)
-    return (Halo if whole else SparseHalo)(rows, counts)
+    """Whole vectors where they are small beside a rank's rows, or where a rank needs much of them anyway."""
+    all_copies = sum(counts) * len(counts)
+    if len(counts) == 1 or all_entries >= _ENTRIES_PER_STATE * all_copies:
+        return Halo(rows, counts)
+    named = np.zeros(sum(counts) // 64 + 1, dtype=np.uint64)  # a bit per state
+    ghosts.mark.compiled(rows.pattern[2], rows.first_state, rows.first_state + rows.n_states, named)
+    all_ghosts = world().total(float(np.bitwise_count(named).sum())) - sum(counts)
+    return Halo(rows, counts) if all_ghosts >= _CROWDED * all_copies else SparseHalo(rows, counts, named)

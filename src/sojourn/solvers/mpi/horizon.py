@@ -30,7 +30,7 @@ def solve_horizon_together(model: Any, steps: Any, final: Any, history: bool) ->
             schedule = Schedule(model, steps, require_finite)
         facts = {"steps": schedule.steps, "history": history, "whether the model varies": schedule.varies}
         agree({"the call": "solve_horizon", **facts, "gathering": gathering.receivers.get()})
-        stages = _Stages(schedule)
+        stages = _Stages(schedule, history)
         share = stages.share
         with ranks.together():
             check_horizon(schedule, final, history, len(gathering.gathered_states(share.naming)))
@@ -67,7 +67,8 @@ def _own_final(share: Share, final: Any) -> Floats:
 class _Stages:
     """A schedule of this rank's own part of each model."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, history: bool) -> None:
+        self._history = history
         self._schedule, self.steps, self.varies = schedule, schedule.steps, schedule.varies
         self.share = share_of(schedule.first)
         self.first = self.share.own
@@ -86,6 +87,8 @@ class _Stages:
                     if share.states != self.share.states:
                         raise ModelError(f"rank {world().rank} has another block than at step 0. Keep the same states.")
             self._latest = model, share
+            if not self._history:
+                self._namings.clear()  # only step 0 is kept, and it comes last
             self._namings[share.own.layout] = share.naming
         return self._latest[1].own
 
