@@ -2,8 +2,9 @@
 
     python benchmarks/ranks.py [--size large] [--folder DIR] [garnet savings ...]
 
-Every rank has one thread. Memory is the process's peak resident set, so it includes the interpreter, Numba, MPI and
-the mapped part of the file. `--folder` keeps the models' files for the next run.
+Ranks have one thread each; one rank with two is shown too. Memory is the largest rank's peak resident set over its
+first read and solve, so it includes the interpreter, Numba, MPI and the mapped part of the file. `--folder` keeps the
+models' files for the next run.
 """
 
 import argparse
@@ -27,7 +28,7 @@ def measure(path: str, rounds: int) -> None:
     """On each rank. The first round loads the compiled kernels, so the best one leaves them out."""
     from mpi4py import MPI
 
-    ranks, loads, solves = MPI.COMM_WORLD, [], []
+    ranks, loads, solves, peaks = MPI.COMM_WORLD, [], [], []
     for _ in range(rounds):
         began = time.perf_counter()
         model = mpi.load(path)
@@ -36,9 +37,10 @@ def measure(path: str, rounds: int) -> None:
         ranks.Barrier()
         loads.append(loaded - began)
         solves.append(time.perf_counter() - loaded)
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         found = {"first": solution[0], "entries": ranks.allreduce(model.rows.n_entries)}
         del model, solution
-    peak = ranks.allreduce(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, MPI.MAX)
+    peak = ranks.allreduce(peaks[0], MPI.MAX)
     if ranks.rank == 0:
         peak *= 1 if sys.platform == "darwin" else 1024
         print(
@@ -89,7 +91,7 @@ def main() -> None:
                 w = workloads.build(family, given.size)
                 sj.save(sj.MDP.from_pairs(w.P, w.r, w.offsets, w.gamma), path)
                 del w
-                launch(path, 2, 1, 1)  # compiles, which takes memory of its own
+            launch(path, 2, 1, 1)  # compiles, which takes memory of its own
             compare(family, path, given.rounds)
     return None
 

@@ -128,6 +128,16 @@ def test_options_that_do_not_fit(file):
     assert misspelt.returncode == 2 and misspelt.stderr.count("No such option") == 1
 
 
+@needs_mpi
+def test_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sj.save(random_model(20, 2, 2, 0.9).model(), "big.sojourn")
+    examples = re.findall(r"```python\n(.*?)```", (TESTS.parent / "docs" / "scale.md").read_text(), re.DOTALL)
+    result = run(2, "-c", "\n".join(examples))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "100.0 stay\n", "")
+    assert sum(len(np.load(part)) for part in tmp_path.glob("values-*.npy")) == 20
+
+
 PROGRAM = """
 import os, sys
 import numpy as np
