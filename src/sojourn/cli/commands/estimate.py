@@ -41,7 +41,7 @@ def command(
     gaps: logs.Gaps = None,
     dead_ends: logs.DeadEnds = None,
     spellings: logs.Spellings = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    sheet: options.Sheet = None,
     gamma: Annotated[str | None, typer.Option(metavar="NUMBER", help="The discount; values need one.")] = None,
     sense: options.Sense = None,
     level: logs.Level = None,

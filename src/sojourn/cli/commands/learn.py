@@ -45,6 +45,7 @@ def command(
     terminal: options.Terminal = None,
     sense: options.Sense = None,
     normalize: options.Normalize = False,
+    sheet: options.Sheet = None,
     as_json: options.Json = False,
     output: options.Output = None,
 ) -> None:
@@ -63,14 +64,14 @@ def command(
     settings: dict[str, Any] = {"alpha": _schedule(alpha), "epsilon": _schedule(epsilon), "lam": lam}
     settings |= {"episode_steps": episode_steps, "initial": initial}
     if model is not None and env is None and not env_option:
-        source = require_model(load(model, gamma, reward, terminal, sense, normalize))
+        source = require_model(load(model, gamma, reward, terminal, sense, normalize, sheet=sheet))
         settings |= {"start": sampling.read_start(start, source), "policy": sampling.read_policy_name(policy, source)}
         learned = learn(source, method, steps, seed, **settings)
     elif model is None and env is not None:
-        if start or reward or terminal or sense or normalize or policy not in (None, "uniform"):
+        if start or reward or terminal or sense or normalize or sheet or policy not in (None, "uniform"):
             raise ModelError(
-                "--start, --reward, --terminal, --sense, --normalize and a --policy other than uniform apply only to "
-                "a model. Leave them out with --env."
+                "--start, --reward, --terminal, --sense, --normalize, --sheet and a --policy other than uniform apply "
+                "only to a model. Leave them out with --env."
             )
         with _environment(env, env_option or []) as live:
             learned = learn(live, method, steps, seed, gamma=given_gamma(gamma), policy=policy, **settings)

@@ -36,6 +36,7 @@ def command(
     terminal: options.Terminal = None,
     sense: options.Sense = None,
     normalize: options.Normalize = False,
+    sheet: options.Sheet = None,
     as_json: options.Json = False,
     output: options.Output = None,
 ) -> None:
@@ -50,7 +51,7 @@ def command(
         raise ModelError("--steps does not apply with --monte-carlo, whose episodes run to their end. Leave it out.")
     if level is not None and not monte_carlo:
         raise ModelError("--level applies only with --monte-carlo. Give that, or leave it out.")
-    loaded = load(model, gamma, reward, terminal, sense, normalize)
+    loaded = load(model, gamma, reward, terminal, sense, normalize, sheet=sheet)
     if policy is None and len(getattr(loaded, "actions", ())) > 1:
         raise ModelError("The model has actions to choose from. Give --policy optimal, --policy uniform or a file.")
     origin, behaviour = sampling.read_start(start, loaded), sampling.read_policy_name(policy, loaded)
