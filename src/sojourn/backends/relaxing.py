@@ -21,6 +21,7 @@ _PASSES = 2  # that a thread makes over its own blocks before the threads meet
 _WINDOW = 6  # rounds over which a trend is judged
 _EVALUATION = 30  # about what evaluating a slow chain costs, in sweeps
 _TRUSTED_CALLS = 16  # by which policy iteration has usually ended
+_ARRIVAL = 0.05  # of the first round's largest change: a block that has moved less waits for the front to reach it
 _MOST_WORK = 2e9  # entries in one call, so that the caller can report progress
 
 
@@ -117,12 +118,12 @@ class Relaxer:
         records, drift = np.zeros((count, 3), dtype=np.int64), np.zeros(count)
         arrays = *self._dependencies(rows), records, drift, *rows.pattern, rows.p, rows.r, gamma, tol, v, policy
         rounds: list[Round] = []
-        clock, spent, due, span = 0, 0.0, 0.0, 0.0
+        clock, spent, due, span, arrival = 0, 0.0, 0.0, 0.0, math.inf
         plan = Plan(np.empty(0, dtype=int), np.empty(0, dtype=bool), 0.0)
         apart: list[Ints]
 
         def visit(blocks: Ints) -> tuple[int, int, float, float]:
-            return relaxation.relax.compiled(blocks, clock, plan.backwards, *arrays)
+            return relaxation.relax.compiled(blocks, clock, plan.backwards, arrival, *arrays)
 
         while spent < min(500, _MOST_WORK / rows.n_entries + 20):
             if rounds and rounds[-1].active < 0.02:  # a thin front may be running against the order
@@ -141,8 +142,14 @@ class Relaxer:
             visits, switches, largest, summed = zip(*results, strict=True)
             offered = len(after) + sum(map(len, apart))
             switched = sum(switches) / max(sum(visits) * BLOCK, 1)
-            rounds.append(Round(sum(visits) / offered, switched, max(largest), sum(summed) / offered))
+            now = Round(sum(visits) / offered, switched, max(largest), sum(summed) / offered)
             spent += sum(visits) / count + 0.02
+            if arrival > tol and (not rounds or now.largest <= arrival):  # the front sets out, or has passed
+                arrival = tol if rounds else max(_ARRIVAL * now.largest, tol)
+                records[drift > arrival, MOVED] = clock
+                if rounds:
+                    continue
+            rounds.append(now)
             if _settled(rounds, tol):
                 return True
             worthwhile = spent < self._owed or _worth_going_on(rounds, span, tol, ordering.smooth)

@@ -86,10 +86,14 @@ def flag_shared(counts: Ints, watched: Ints, part: Ints, shared: Mask) -> None:
 
 @fused_kernel
 def relax(
-    blocks: Ints, clock: int, backwards: Mask, counts: Ints, watched: Ints, looping: Mask, records: Ints, drift: Floats,
-    offsets: Ints, indptr: Ints, indices: Ints, p: Floats, r: Floats, gamma: float, tol: float, v: Floats, policy: Ints,
+    blocks: Ints, clock: int, backwards: Mask, arrival: float, counts: Ints, watched: Ints, looping: Mask,
+    records: Ints, drift: Floats, offsets: Ints, indptr: Ints, indices: Ints, p: Floats, r: Floats, gamma: float,
+    tol: float, v: Floats, policy: Ints,
 ) -> tuple[int, int, float, float]:  # fmt: skip
-    """Visit `blocks` in turn from time `clock`. Returns the visits, new actions, and largest and summed change."""
+    """Visit `blocks` in turn from time `clock`. Returns the visits, new actions, and largest and summed change.
+
+    A block wakes those that lead to it when it has drifted by `tol`; the first time, by `arrival`.
+    """
     n, one = len(offsets) - 1, np.uint32(1)
     visits, switches, largest, summed = 0, 0, 0.0, 0.0
     for block in blocks:
@@ -130,7 +134,7 @@ def relax(
         records[block, VISITED] = clock + visits
         records[block, CALM] = 0 if switched else calm + 1 if stale else _CHECK_EVERY + 1
         drift[block] += change
-        if drift[block] > tol:
+        if drift[block] > (tol if records[block, MOVED] else arrival):
             records[block, MOVED], drift[block] = clock + visits, 0.0
     return visits, switches, largest, summed
 
