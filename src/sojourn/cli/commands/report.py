@@ -21,7 +21,7 @@ def command(
     terminal: options.Terminal = None,
     sense: options.Sense = None,
     normalize: options.Normalize = False,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    sheet: options.Sheet = None,
     start: Annotated[
         list[str] | None, typer.Option(metavar="STATE", help="Where returns and the long run begin. Repeatable.")
     ] = None,
