@@ -19,6 +19,11 @@ _CLOSING_ENTRIES = 10_000_000  # in the children of a controller's beliefs
 _CLOSING_SHARE = 0.3  # of the search's work
 _LEAST_RISE = 1e-3  # share of the gap that counts as progress
 _BUSIEST = 50  # beliefs that get a controller node of their own
+_SIDE_TRIALS = 16  # corners that a round may also search from
+_SIDE_DEPTH = 10
+_SIDE_WORK = 3  # times that of the round's own trial
+_MEMORY = 0.7  # the weight that a round keeps after each later one of its kind
+_SLOW = 0.02  # share of the gap that a round must close for those to be left alone
 _SWEEP_STEPS = 3_000_000  # that a round may always spend on each bound's sweeps
 
 
@@ -30,6 +35,26 @@ class _Expansion(NamedTuple):
     parents: Ints
     gaps: Floats
     links: Ints
+
+
+class _Pace:
+    """The share of the gap that recent rounds closed, and their steps: of plain ones, and of those with side trials."""
+
+    def __init__(self) -> None:
+        self._closed, self._steps = [0.0, 0.0], [0.0, 0.0]
+        self._slow = False
+        self._streak = 0  # of rounds with side trials
+
+    def record(self, sideways: bool, closed: float, steps: int) -> None:
+        self._closed[sideways] = _MEMORY * self._closed[sideways] + closed
+        self._steps[sideways] = _MEMORY * self._steps[sideways] + steps
+        self._slow = self._slow or closed < _SLOW
+        self._streak = self._streak + 1 if sideways else 0
+
+    def favours_corners(self) -> bool:
+        """Once a round was slow they get a try, and they go on while they are clearly the faster."""
+        faster = self._closed[True] * self._steps[False] >= 2 * self._closed[False] * self._steps[True]
+        return self._slow and faster and self._streak < 3
 
 
 class Search:
@@ -52,6 +77,7 @@ class Search:
         self._visits = Growing(np.zeros(len(self.upper.q)))  # the discounted share of the beams that each node has had
         self.rounds = 0
         self._depth = 10  # of the last beam
+        self._pace = _Pace()
         self._pruned_to = 1  # vectors
         self._closed_at = 0  # steps
         self._stalled_at, self._stalled_since = self.bounds()[0], (0, 0)  # the round and steps of its last rise
@@ -80,6 +106,8 @@ class Search:
         began = effort.steps
         self.rounds += 1
         self._trial(gap, negligible, by_policy=self.rounds % 6 == 4)
+        if sideways := self._pace.favours_corners():
+            self._side_trials(gap, effort.steps + _SIDE_WORK * (effort.steps - began))
         steps = max((effort.steps - began) // 20, _SWEEP_STEPS)
         for _ in range(40):  # for as long as sweeping pays
             before = self._high()
@@ -89,9 +117,33 @@ class Search:
             self.upper.index_points()
             self._tidy_lower(0.01 * gap)
             self._break_stall(gap)
+        low, high, _ = self.bounds()
+        self._pace.record(sideways, 1 - (high - low) / gap, effort.steps - began)
 
     def _trial(self, gap: float, negligible: float, by_policy: bool) -> None:
-        for nodes, taken in reversed(self._descend(gap, negligible, by_policy)):
+        levels = self._descend(self._root, 30 + 10 * self.rounds, gap, negligible, by_policy)
+        self._depth = max(len(levels), 1)
+        self._ascend(levels, gap, negligible)
+
+    def _side_trials(self, gap: float, last_step: int) -> None:
+        """Short trials from the corners that the beams lean on, and whose own bounds are far apart.
+
+        Every mixture ends in corners. While those are valued as if the state stayed known, so is every belief.
+        """
+        upper, nodes, n = self.upper, self.upper.nodes, self._problem.n_states
+        visits, highs = self._visits.values.copy(), upper.q[:n].max(axis=1)
+        weights = np.bincount(nodes.states, nodes.weights * np.repeat(visits, nodes.lengths), n)
+        weights = weights * (highs - self.lower.best(Beliefs.certain(n))[1])
+        corners = self._sample(np.flatnonzero(weights > 0), weights, _SIDE_TRIALS)[0]
+        for corner in corners[np.argsort(-highs[corners]), None]:
+            self._ascend(self._descend(corner, _SIDE_DEPTH, gap, 0.3, by_policy=False), gap, 0.3)
+            if self._expired() or self._problem.effort.steps > last_step:
+                break
+            upper.index_points(ageing=False)
+        self._visits.values[: len(visits)], self._visits.values[len(visits) :] = visits, 0
+
+    def _ascend(self, levels: list[tuple[Ints, Ints]], gap: float, negligible: float) -> None:
+        for nodes, taken in reversed(levels):
             if not self._expired():
                 self._back_up(nodes, taken, 1e-3 * negligible * gap * (1 - self._problem.gamma))
 
@@ -121,15 +173,17 @@ class Search:
             self._trial(gap, 0.2, by_policy=True)
             self._tidy_lower(0.01 * gap)
 
-    def _descend(self, gap: float, negligible: float, by_policy: bool) -> list[tuple[Ints, Ints]]:
+    def _descend(
+        self, root: Ints, depth: int, gap: float, negligible: float, by_policy: bool
+    ) -> list[tuple[Ints, Ints]]:
         """Lower the upper bound level by level. Returns each level's nodes, and the pairs that led on from it."""
         problem, upper = self._problem, self.upper
         width = min(max((len(upper.q) - problem.n_states) // (8 * self._depth), 4), _WIDEST_BEAM)
         least_share = 1e-2 * negligible * (1 - problem.gamma) / width
-        nodes, shares, discount = self._root, np.ones(1), 1.0
+        nodes, shares, discount = root, np.ones(1), 1.0
         visited: set[int] = set()  # cycles are left to the sweeps
         levels: list[tuple[Ints, Ints]] = []
-        while len(levels) < 30 + 10 * self.rounds and not self._expired():
+        while len(levels) < depth and not self._expired():
             visited.update(nodes.tolist())
             self._visits.values[nodes] += shares * discount
             discount *= problem.gamma
@@ -146,7 +200,6 @@ class Search:
             shares = np.asarray(np.bincount(merged, shares), float)
             self._visits.add(np.zeros(len(upper.q) - len(self._visits)))
             upper.interpolate(nodes, upper.nodes.take(nodes))
-        self._depth = max(len(levels), 1)
         return levels
 
     def _sample(self, candidates: Ints, shares: Floats, count: int) -> tuple[Ints, Floats]:

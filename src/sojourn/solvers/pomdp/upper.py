@@ -177,9 +177,9 @@ class UpperBound:
         self._terms = GrowingRows(*Beliefs(*self._terms.values).take(edges))
         self._rest = Growing(self._rest.values[edges])
 
-    def index_points(self) -> None:
+    def index_points(self, ageing: bool = True) -> None:
         """Choose the nodes that mixtures will draw on: those of recent use that lie below the corners' plane."""
-        self._round += 1
+        self._round += ageing
         n, values = self._problem.n_states, self.q.max(axis=1)
         self._corner_values = values[:n]
         recent = np.flatnonzero(self._last_use.values >= self._round - _ROUNDS_UNUSED)
