@@ -22,6 +22,7 @@ from timing.cases import Job
 REPEAT_WITHIN = 0.03  # seconds in which to repeat a quick job
 ONCE_FROM = 0.4  # and from which a job is not repeated at all
 MOST_RUNS = 30
+BYTECODE = Path("bytecode")  # of the commands, which must not compile their imports each time, whatever the settings
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def reset_peak_memory() -> int:
 def python(*arguments: Any, **environment: str) -> Finished:
     """Run a new interpreter. Its peak is polled, since the one that `wait` reports includes the parent's."""
     command, pipe, peak = [sys.executable, *map(str, arguments)], subprocess.PIPE, 0
+    environment |= {"PYTHONPYCACHEPREFIX": str(BYTECODE.resolve()), "PYTHONDONTWRITEBYTECODE": ""}
     with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=os.environ | environment) as process:
         while process.returncode is None:
             peak = max(peak, peak_memory(process.pid))
@@ -82,17 +84,21 @@ def _timed(call: Callable[[], Any], clock: Callable[[], float]) -> tuple[float, 
     return clock() - began, answer
 
 
+def _cached_modules() -> int:
+    return sum(len(files) for _, _, files in os.walk(BYTECODE))
+
+
 def measure(job: Job, clock: Callable[[], float]) -> tuple[Measurement, Any]:
     """The least time of some runs, with the memory and the answer of the first run that compiled nothing."""
     from numba.core import event
 
     for _ in range(2):
-        call = _prepared(job)
+        call, modules = _prepared(job), _cached_modules()
         before = reset_peak_memory()
         with event.install_recorder("numba:compile") as compiled:
             first, answer = _timed(call, clock)
         memory = answer.memory if isinstance(answer, Finished) else peak_memory() - before
-        if not compiled.buffer:
+        if not compiled.buffer and _cached_modules() == modules:
             break
     times, began = [first], clock()
     while first < ONCE_FROM and len(times) < MOST_RUNS and (len(times) < 2 or clock() - began < REPEAT_WITHIN):
@@ -101,8 +107,8 @@ def measure(job: Job, clock: Callable[[], float]) -> tuple[Measurement, Any]:
 
 
 def print_profile(job: Job) -> None:
-    """In CPU time of the calling thread."""
-    call, profile = _prepared(job), cProfile.Profile(time.thread_time)
+    """In CPU time, of all threads."""
+    call, profile = _prepared(job), cProfile.Profile(time.process_time)
     profile.runcall(call)
     pstats.Stats(profile).strip_dirs().sort_stats("cumulative").print_stats(30).sort_stats("time").print_stats(8)
     sys.stdout.flush()

@@ -113,5 +113,6 @@ def _(rows):
 def _(n):
     sj.save(inputs.mdp(inputs.battery(n)), "battery.sojourn")
     solve = command("solve", "battery.sojourn", "-o", "values.parquet").call
+    solve()  # fills the usual cache
     yield Job(lambda cache: solve(NUMBA_CACHE_DIR=cache), partial(tempfile.mkdtemp, dir="."))
     yield Rival(solve, name="the same, compiled; 10 s will do", enough=10)
