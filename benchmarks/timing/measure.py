@@ -84,21 +84,22 @@ def _timed(call: Callable[[], Any], clock: Callable[[], float]) -> tuple[float, 
     return clock() - began, answer
 
 
-def _cached_modules() -> int:
-    return sum(len(files) for _, _, files in os.walk(BYTECODE))
+def _modules() -> int:
+    """How many this process has imported, and the commands have compiled."""
+    return len(sys.modules) + sum(len(files) for _, _, files in os.walk(BYTECODE))
 
 
 def measure(job: Job, clock: Callable[[], float]) -> tuple[Measurement, Any]:
-    """The least time of some runs, with the memory and the answer of the first run that compiled nothing."""
+    """The least time of some runs, with the memory and answer of the first. One that compiled or imported is redone."""
     from numba.core import event
 
     for _ in range(2):
-        call, modules = _prepared(job), _cached_modules()
+        call, modules = _prepared(job), _modules()
         before = reset_peak_memory()
         with event.install_recorder("numba:compile") as compiled:
             first, answer = _timed(call, clock)
         memory = answer.memory if isinstance(answer, Finished) else peak_memory() - before
-        if not compiled.buffer and _cached_modules() == modules:
+        if not compiled.buffer and _modules() == modules:
             break
     times, began = [first], clock()
     while first < ONCE_FROM and len(times) < MOST_RUNS and (len(times) < 2 or clock() - began < REPEAT_WITHIN):

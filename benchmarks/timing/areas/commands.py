@@ -91,8 +91,6 @@ def on_a_model(subcommand, options, goal, n):
 
 for name, options, goal in [
     ("solve: printed", [], 0.67),
-    ("solve: --average --json", ["--average", "--json"], 0.5),
-    ("solve: --horizon 20", ["--horizon", 20, "-o", "plan.csv"], 0.5),
     ("check", [], 0.67),
     ("simulate: 10,000 steps", ["--start", "site_0", "--steps", 10_000, "--policy", "uniform", "-o", "log.csv"], 0.5),
     ("learn: 100,000 steps", ["--seed", 0, "-o", "policy.csv"], 0.33),
@@ -100,6 +98,8 @@ for name, options, goal in [
     ("report", ["-o", "report.html"], 0.2),
 ]:
     case(f"sojourn {name}", STATES)(partial(on_a_model, name.partition(":")[0], options, goal))
+case("sojourn solve: --average", STATES[:2])(partial(on_a_model, "solve", ["--average", "--json"], 0.5))
+case("sojourn solve: --horizon", STATES[:2])(partial(on_a_model, "solve", ["--horizon", 20, "--json"], 0.5))
 
 
 @case("sojourn estimate", (500, 300_000, 3_000_000), "rows")
