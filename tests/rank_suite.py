@@ -195,6 +195,8 @@ def ranks_that_disagree(place):
             sj.solve(model, device="mpi", **options)
     with pytest.raises(sj.ModelError, match="no action"):
         sj.evaluate(block, {state: 0 if state < 9 else "fly" for state in range(10)}, device="mpi")
+    with pytest.raises(sj.ModelError, match="each of the 10 states"):
+        sj.solve_horizon(block, 2, final=[1.0, 2.0], device="mpi")
     with pytest.raises(sj.SojournError, match=f"Rank {place.size - 1} failed with ZeroDivisionError"):
         sj.solve_horizon(lambda step: 1 / 0 if last and step == 1 else block, 3, device="mpi")
     with pytest.raises(sj.ModelError, match="absent"):

@@ -76,6 +76,11 @@ class Share:
             given = given.tocsr()
         by_state = not isinstance(given, str) and hasattr(given, "__getitem__")
         length = (given.shape if hasattr(given, "shape") else (len(given),))[:1] if by_state else ()
+        if length not in ((), (len(labels),), (len(self.states),)):
+            raise ModelError(
+                f"{length[0]:,} entries are given by state. Give one for each of the {len(labels):,} states, or of "
+                f"the {len(self.states):,} that rank {world().rank} holds."
+            )
         return given[own] if length == (len(labels),) else given
 
     def _position(self, key: Any) -> int:
