@@ -152,3 +152,15 @@ def test_a_file_with_several_reward_structures_is_valid(shared):
     path = shared / "data/explicit/robot/robot.tra"
     assert not sj.check(path).findings
     assert "reward=" in sj.check(path, values=[0]).findings[0].message
+
+
+def test_one_sheet_of_a_workbook(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for name, stay in (("right", 0.5), ("wrong", 0.7)):
+        sheet = book.create_sheet(name)
+        for row in (["from", "up", "down"], ["up", stay, 0.5], ["down", 0, 1]):
+            sheet.append(row)
+    book.save(path := tmp_path / "two.xlsx")
+    assert sj.check(path, sheet="right").ok and codes(sj.check(path, sheet="wrong")) == ["row_sum"]

@@ -33,7 +33,7 @@ from sojourn.teaching.operator import Operator, differences, maximising, q_value
 from sojourn.teaching.rounding import tolerances
 from sojourn.teaching.values import read_values
 
-_OPTIONS = {*OPTIONS, "states", "actions", "offsets", "reward"}
+_OPTIONS = {*OPTIONS, "states", "actions", "offsets", "reward", "sheet"}
 
 _LIKE_A_RATE = 0.1
 

@@ -66,7 +66,9 @@ def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings, 
     from sojourn.io.explicit import RewardNotChosen
     from sojourn.io.files import load
 
-    settings = {name: options.pop(name) for name in ("reward", "terminal", "sense", "normalize") if name in options}
+    settings = {
+        name: options.pop(name) for name in ("reward", "sheet", "terminal", "sense", "normalize") if name in options
+    }
 
     def read() -> Any:
         try:
@@ -83,7 +85,7 @@ def _read_file(path: Any, gamma: Any, options: dict[str, Any], found: Findings, 
 
 
 def _changed(model: Any, r: Any, gamma: Any, options: dict[str, Any], found: Findings) -> Any:
-    for name in options.keys() & {"states", "actions", "offsets", "reward"}:
+    for name in options.keys() & {"states", "actions", "offsets", "reward", "sheet"}:
         found.add(Finding("option", f"{name}= does not apply to a model that is already built. Leave it out."))
         del options[name]
     if r is not None and isinstance(model, MarkovChain):

@@ -12,8 +12,7 @@ from sojourn.backends.protocol import Sweep
 from sojourn.errors import SojournError
 from sojourn.graph.end_components import end_components
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask, first_in_segment, segment_argmax
-from sojourn.kernels.arrays import largest_finite as largest_finite
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, Mask, first_in_segment, largest_finite, segment_argmax
 from sojourn.kernels.textbook import backups_in_place
 from sojourn.models.finite import MDP, Model
 from sojourn.models.policies import Choices

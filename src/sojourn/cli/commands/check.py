@@ -17,6 +17,7 @@ def command(
     ] = None,
     gamma: options.Gamma = None,
     reward: options.Reward = None,
+    sheet: options.Sheet = None,
     terminal: options.Terminal = None,
     sense: options.Sense = None,
     normalize: options.Normalize = False,
@@ -46,7 +47,7 @@ def command(
     for path in paths:
         if path is not None and path != "-":
             existing(path)
-    settings = {"reward": reward, "terminal": terminal, "sense": sense, "normalize": normalize}
+    settings = {"reward": reward, "sheet": sheet, "terminal": terminal, "sense": sense, "normalize": normalize}
     values_for = None if values is None else lambda loaded: read_values_file(values, loaded)
     policy_for = None if policy is None else lambda loaded: read_policy_option(policy, loaded)
     report = check_with(model, None, given_gamma(gamma), settings, Claim(values_for, policy_for, read_tol(tol)))
