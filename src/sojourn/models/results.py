@@ -15,8 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Array, frozen
-from sojourn.models.display import Shown
-from sojourn.models.display import text_table as text_table
+from sojourn.models.display import Shown, text_table
 from sojourn.models.labels import Labels, plain
 from sojourn.models.matrices import is_sparse
 from sojourn.models.optional import import_optional
