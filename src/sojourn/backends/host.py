@@ -27,28 +27,14 @@ def _product(rows: Rows) -> Callable[[Floats], Floats]:
     return rows.matrix().__matmul__
 
 
-class NumpyBackend:
-    """Vectors are NumPy arrays. See `Backend` for what each method does."""
+class HostVectors:
+    """What the backends share whose vectors are NumPy arrays over the states of `rows`."""
 
-    small = True
-    _steps = 0  # picks the form of the kernels that the compiled backend shares: here, interpreted
-
-    def __init__(self, rows: Rows, gamma: float) -> None:
-        self.rows = rows
-        self.gamma = float(gamma)
-        self.n_states = rows.n_states
-        self.roundoff = rows.roundoff
-        self.choices = rows.n_pairs / rows.n_states
-        self.relaxes = 1 < self.choices <= 16 and rows.n_states > linear.DENSE_STATES
-        self._mixes_fast = True  # until Jacobi steps stall
+    rows: Rows
 
     @property
     def r(self) -> Floats:
         return self.rows.r
-
-    @cached_property
-    def _expect(self) -> Callable[[Floats], Floats]:
-        return _product(self.rows)
 
     def with_rewards(self, r: Floats) -> Self:
         twin = copy.copy(self)
@@ -63,6 +49,26 @@ class NumpyBackend:
 
     def zeros(self) -> Floats:
         return np.zeros(self.rows.n_states)
+
+
+class NumpyBackend(HostVectors):
+    """See `Backend` for what each method does."""
+
+    small = True
+    _steps = 0  # picks the form of the kernels that the compiled backend shares: here, interpreted
+
+    def __init__(self, rows: Rows, gamma: float) -> None:
+        self.rows = rows
+        self.gamma = float(gamma)
+        self.n_states = rows.n_states
+        self.roundoff = rows.roundoff
+        self.choices = rows.n_pairs / rows.n_states
+        self.relaxes = 1 < self.choices <= 16 and rows.n_states > linear.DENSE_STATES
+        self._mixes_fast = True  # until Jacobi steps stall
+
+    @cached_property
+    def _expect(self) -> Callable[[Floats], Floats]:
+        return _product(self.rows)
 
     def extremes(self, vector: Floats) -> tuple[float, float]:
         return float(vector.min()), float(vector.max())

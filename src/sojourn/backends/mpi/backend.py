@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from functools import cached_property
 from typing import Self
@@ -11,6 +10,7 @@ import numpy as np
 
 from sojourn.backends import linear
 from sojourn.backends.chain import NOTHING, Chains
+from sojourn.backends.host import HostVectors
 from sojourn.backends.mpi.halo import halo_for
 from sojourn.backends.mpi.krylov import Krylov, user_chose_solver
 from sojourn.backends.mpi.world import world
@@ -18,7 +18,7 @@ from sojourn.backends.parts import Parts
 from sojourn.backends.protocol import Effort, Sweep, Vector
 from sojourn.backends.sweeps import Sweeper, sweeper_for
 from sojourn.kernels import compensated
-from sojourn.kernels.arrays import Array, Floats, Ints, frozen, unsigned
+from sojourn.kernels.arrays import Array, Floats, Ints, frozen
 from sojourn.models.rows import Rows
 
 _KRYLOV_STEPS = 200  # about what assembling a matrix and solving with it cost, in Jacobi steps
@@ -26,7 +26,7 @@ _SWEEPS = 20  # in a round of relaxing: about as dear as a few Krylov steps
 _CALM = 0.02  # of the busiest round: with fewer changes of action, evaluating is better
 
 
-class MpiBackend:
+class MpiBackend(HostVectors):
     """Vectors are NumPy arrays over this rank's states, and a policy holds positions among this rank's pairs.
 
     `rows` is the rank's block, which may be empty. All ranks make the same calls. See `Backend` for what each does.
@@ -55,24 +55,9 @@ class MpiBackend:
         self._krylov.release()
         self._halo.release()
 
-    @property
-    def r(self) -> Floats:
-        return self.rows.r
-
-    def upload(self, array: Array) -> Array:
-        return unsigned(array.astype(self.rows.indices.dtype)) if array.dtype.kind in "iu" else array.astype(float)
-
-    def download(self, vector: Array) -> Array:
-        return vector.astype(np.int64) if vector.dtype.kind == "u" else vector
-
-    def zeros(self) -> Floats:
-        return np.zeros(self.rows.n_states)
-
     def with_rewards(self, r: Floats) -> Self:
         vars(self).pop("_sweeper", None)  # it holds bounds on q
-        twin = copy.copy(self)
-        twin.rows = self.rows.with_rewards(r)
-        return twin
+        return super().with_rewards(r)
 
     @cached_property
     def _sweeper(self) -> Sweeper:
