@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 
-from sojourn.backends.gpu import card, costs
+from sojourn.backends.gpu import card
 
 
 @cache
@@ -26,7 +26,7 @@ def replacing(modules, started):
         for name, module in modules.items():
             patch.setitem(sys.modules, name, module)
         patch.setattr(card, "started", started)
-        patch.setattr(costs, "_no_card", False)
+        patch.setattr(card, "shunned", False)
         yield patch
 
 

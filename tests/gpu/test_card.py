@@ -141,7 +141,7 @@ from sojourn.backends.choice import gpu_if_faster
 sj.solve(sj.examples.study())
 assert "sojourn.backends.gpu" not in sys.modules
 assert gpu_if_faster(sj.MRP(scipy.sparse.eye_array(200_000), 1, 0.9).rows, "auto") == "auto"
-assert "cupy" not in sys.modules and not sys.modules["sojourn.backends.gpu.costs"]._no_card
+assert "cupy" not in sys.modules and not sys.modules["sojourn.backends.gpu.card"].shunned
 """
     subprocess.run([sys.executable, "-c", probe], check=True)
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,35 +24,56 @@ _CHUNK = 32 << 20  # bytes of pinned memory, of which a transfer takes two
 _WORTH_A_THREAD = 1 << 20  # bytes
 
 started: dict[int, Card] = {}  # by CUDA's device number
+shunned = False  # by "auto", once the card was missing or has failed
+_forked = False  # from a process that had started a card
+
+Fact = TypeVar("Fact")
 
 
 class NoCard(ModelError):
     """CuPy is missing, or has no card to work on."""
 
 
+def shun() -> None:
+    global shunned
+    shunned = True
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = bool(started)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
 def open_card() -> Card:
     """CuPy's current device, once it has been seen to run a kernel."""
+    if _forked:
+        raise NoCard(
+            "device='gpu' cannot work in a process that was forked after the card was started. "
+            "Start workers with multiprocessing.get_context('spawn'), or give device='cpu'."
+        )
     try:
         import cupy
-    except ImportError as error:
-        if error.name == "cupy":
-            raise NoCard("device='gpu' needs CuPy. Install it with: pip install 'sojourn[gpu]'") from None
-        raise _not_working(error) from error
-    try:
+
         number = cupy.cuda.runtime.getDevice()
         if number not in started:
             started[number] = Card(cupy)
     except Exception as error:  # the driver, the loader and the compiler each raise their own kinds
-        raise _not_working(error) from error
+        if isinstance(error, ImportError) and error.name == "cupy":
+            raise NoCard("device='gpu' needs CuPy. Install it with: pip install 'sojourn[gpu]'") from None
+        raise NoCard(
+            f"device='gpu' found no working NVIDIA card: {cause_of(error)}. Check the driver with nvidia-smi, and CuPy "
+            "with: pip install 'sojourn[gpu]'. Or give device='cpu'."
+        ) from error
     return started[number]
 
 
-def _not_working(error: Exception) -> NoCard:
-    cause = " ".join(str(error).split())
-    return NoCard(
-        f"device='gpu' found no working NVIDIA card: {cause:.400}. Check the driver with nvidia-smi, and CuPy with: "
-        "pip install 'sojourn[gpu]'. Or give device='cpu'."
-    )
+def cause_of(error: Exception) -> str:
+    """In one short line: the compiler's message holds the whole source."""
+    return " ".join(str(error).split())[:400].rstrip(".")
 
 
 def program(index: np.dtype[Any]) -> tuple[str, tuple[str, ...]]:
@@ -62,6 +84,12 @@ def program(index: np.dtype[Any]) -> tuple[str, tuple[str, ...]]:
     return settings + source, ("--std=c++17", "--fmad=false")
 
 
+class _Resident(NamedTuple):
+    vector: Vector
+    watch: weakref.ref[Array]  # on the host's array
+    facts: dict[Hashable, Any]
+
+
 class Card:
     """Shared by all solves. Everything runs on the calling thread's current stream."""
 
@@ -70,9 +98,9 @@ class Card:
         self.most_blocks = _BLOCKS_PER_PROCESSOR * int(cupy.cuda.Device().attributes["MultiProcessorCount"])
         self._modules: dict[int, Any] = {}
         self._kernels: dict[tuple[str, int], Any] = {}
-        self._held: dict[int, tuple[Vector, weakref.ref[Array]]] = {}  # by the id of the host's array
+        self._held: dict[int, _Resident] = {}  # by the id of the host's array
         # CuPy needs its own compiler and headers for arithmetic: better to miss them here than within a solve.
-        float((cupy.zeros(1) + 1.0).sum())
+        cupy.cumsum(cupy.zeros(2) + 1.0).get()
         self.kernel("greedy", np.dtype(np.int32))
 
     def kernel(self, name: str, index: np.dtype[Any]) -> Any:
@@ -101,8 +129,17 @@ class Card:
         key, held = id(array), self._held
         entry = held.get(key)
         if entry is None:
-            entry = held[key] = self.upload(array, dtype), weakref.ref(array, lambda _: held.pop(key, None))
-        return entry[0] if entry[0].dtype == dtype else self.upload(array, dtype)
+            watch = weakref.ref(array, lambda _: held.pop(key, None))
+            entry = held[key] = _Resident(self.upload(array, dtype), watch, {})
+        return entry.vector if entry.vector.dtype == dtype else self.upload(array, dtype)
+
+    def once(self, array: Array, question: Hashable, answer: Callable[[], Fact]) -> Fact:
+        """`answer()`, remembered for as long as `array` is resident."""
+        entry = self._held.get(id(array))
+        facts: dict[Hashable, Fact] = {} if entry is None else entry.facts
+        if question not in facts:
+            facts[question] = answer()
+        return facts[question]
 
     def evict(self, keep: Iterable[Array]) -> None:
         """Let go of the other arrays. A solve that is using one keeps it until it ends."""

@@ -25,8 +25,7 @@ _CORE_RATE, _HOST_RATE = 8e9, 8e10
 _BUS_RATE = 8e9
 _CARD_RATE = 5e11
 _MARGIN = 1.5  # how much faster the card must promise to be
-
-_no_card = False
+_AUDIT = 2  # sweeps on the CPU that follow an upload
 
 
 def _arrays(rows: Rows) -> list[tuple[Array, np.dtype[Any]]]:
@@ -78,17 +77,18 @@ def _pays(rows: Rows, sweeps: float, results: int, card: Card | None) -> bool:
     on_host = swept / min(thread_count() * _CORE_RATE, _HOST_RATE)
     moved = _size(_arrays(rows), card) + 16 * results * rows.n_states
     on_card = (card is None) * _START + _SOLVE + sweeps * _SWEEP + moved / _BUS_RATE + swept / _CARD_RATE
+    on_card += (card is None or not card.holds(rows.indices)) * _AUDIT * on_host / sweeps
     return _MARGIN * on_card < on_host
 
 
 def worth_taking(rows: Rows, sweeps: float, results: int) -> bool:
     """Whether there is a card that is clearly faster and has room. Once none was to be had, it is not sought again."""
-    global _no_card
-    if _no_card or not _pays(rows, sweeps, results, next(iter(cards.started.values()), None)):
+    if cards.shunned or not sweeps or not _pays(rows, sweeps, results, next(iter(cards.started.values()), None)):
         return False
     try:
         make_room(open_card(), rows)
-    except ModelError as error:
-        _no_card = isinstance(error, NoCard)
+    except (ModelError, RuntimeError) as error:  # the driver's errors are RuntimeErrors
+        if isinstance(error, NoCard | RuntimeError):
+            cards.shun()
         return False
     return True
