@@ -101,7 +101,7 @@ def slow_host(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "verb", [sj.solve, sj.solve_average, lambda m: sj.sweep(m, [0.5]), lambda m: sj.solve_horizon(m, 2)]
+    "verb", [sj.solve, sj.solve_average, lambda m: sj.sweep(m, [0.5]), lambda m: sj.solve_horizon(m, 8)]
 )
 def test_auto_takes_a_card_that_pays(cupy, slow_host, verb):
     verb(model := spread(130))
