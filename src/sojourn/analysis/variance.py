@@ -59,7 +59,7 @@ def return_variance(mrp: Any, *, policy: Any = None) -> Variance:
     gamma = float(discount_of(mrp))
     model = as_chain(mrp, policy, "return_variance")
     chain = model.rows
-    if 0 < (size := max(abs(chain.entry_rewards()).max(), model.reward_sd)) < _LEAST_REWARD:
+    if 0 < (size := max(float(abs(chain.entry_rewards()).max()), model.reward_sd)) < _LEAST_REWARD:
         raise ModelError(
             f"No reward exceeds {size:.2g}, so the variance underflows float64. Give them in smaller units."
         )

@@ -141,7 +141,9 @@ def _probed(matrix: Any, value: complex, vector: Array, residual: float, doubt: 
     If the Jacobian takes Z to within R of random normal columns G, its least singular value is at least
     (|u'G| - |R|) / |Z| for some unit vector u that does not depend on G.
     """
-    n, value, vector = len(vector), *((value, vector) if value.imag else (value.real, vector.real))
+    n = len(vector)
+    if not value.imag:
+        value, vector = value.real, vector.real
     draws = np.random.default_rng(2).normal(size=(n + 1, _PROBES))
     solve = _inverse(matrix, value + _DETUNING, pivoting=0.1)
     moves, along = solve(draws[:-1].astype(vector.dtype)), solve(vector)

@@ -87,7 +87,7 @@ def earnings(chain: Rows, states: Ints, target: Target) -> Answer:
 def _estimates(chain: Rows, states: Ints) -> Iterator[tuple[Floats, float]]:
     """The totals in `states` and a bound, from ever more work."""
     passage, pays, sign = _Passage(with_exit(chain, states)), abs(chain.r[states]), 1 if chain.r.min() >= 0 else -1
-    found, bound = passage.totals(pays[:, None])
+    found, bound = passage.totals(np.asarray(pays[:, None], float))
     v = np.zeros(chain.n_states)
     v[states] += sign * found[:, 0]
     yield v[states], bound

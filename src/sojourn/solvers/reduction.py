@@ -257,7 +257,7 @@ class SparseReduction(Reduction):
         )  # fmt: skip
         b = fronts.advance.compiled(0, False, *arrays)
         while b < len(sizes):
-            with _threads_for(sizes[b]):
+            with _threads_for(int(sizes[b])):
                 drift[b] = _reduce_front(front[: sizes[b] ** 2].reshape(sizes[b], -1), int(counts[b]), _compiled)
             b = fronts.advance.compiled(b, True, *arrays)
         del self._moves
