@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.backends.choice import guarding_the_card
 from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen
 from sojourn.models import drafts
@@ -142,7 +143,13 @@ def solve_horizon(
     first = schedule.first
     check_horizon(schedule, final, history, first.n_states)
     with blaming("final"):
-        induction = Induction(schedule, read_final(first, final), history, device)
+        ending = read_final(first, final)
+    return _induct(schedule, ending, history, device)
+
+
+@guarding_the_card
+def _induct(schedule: Schedule, final: Floats, history: bool, device: str) -> Any:
+    first, induction = schedule.first, Induction(schedule, final, history, device)
     with Progress() as progress:
         layouts, bound = induction.run(progress)
     plan = Plan(layouts, induction.pairs) if any(layout.actions is not None for layout in layouts) else None

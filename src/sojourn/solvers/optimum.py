@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sojourn.backends.choice import guarding_the_card
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints, largest_finite
 from sojourn.models.labels import Labels, listing
@@ -38,6 +39,7 @@ class Problem:
         return f"state{'s' * (len(positions) > 1)} {listing(labels, len(positions))}"
 
 
+@guarding_the_card
 def optimise(
     problem: Problem, tol: float | None = None, method: str = "auto", device: str = "auto", exact: bool = False
 ) -> Answer:
