@@ -23,7 +23,8 @@ _SIDE_TRIALS = 16  # corners that a round may also search from
 _SIDE_DEPTH = 10
 _SIDE_WORK = 3  # times that of the round's own trial
 _MEMORY = 0.7  # the weight that a round keeps after each later one of its kind
-_SLOW = 0.02  # share of the gap that a round must close for those to be left alone
+_OPENING = 3  # rounds
+_STUCK = 0.95  # share of the first gap: if they leave more, the corners are tried
 _SWEEP_STEPS = 3_000_000  # that a round may always spend on each bound's sweeps
 
 
@@ -42,19 +43,20 @@ class _Pace:
 
     def __init__(self) -> None:
         self._closed, self._steps = [0.0, 0.0], [0.0, 0.0]
-        self._slow = False
+        self._rounds, self._left = 0, 1.0  # of the opening, and the share of the gap that they left
         self._streak = 0  # of rounds with side trials
 
     def record(self, sideways: bool, closed: float, steps: int) -> None:
         self._closed[sideways] = _MEMORY * self._closed[sideways] + closed
         self._steps[sideways] = _MEMORY * self._steps[sideways] + steps
-        self._slow = self._slow or closed < _SLOW
+        if self._rounds < _OPENING:
+            self._rounds, self._left = self._rounds + 1, self._left * (1 - closed)
         self._streak = self._streak + 1 if sideways else 0
 
     def favours_corners(self) -> bool:
-        """Once a round was slow they get a try, and they go on while they are clearly the faster."""
+        """After an opening that got nowhere they get a try, and they go on while they are clearly the faster."""
         faster = self._closed[True] * self._steps[False] >= 2 * self._closed[False] * self._steps[True]
-        return self._slow and faster and self._streak < 3
+        return self._rounds == _OPENING and self._left > _STUCK and faster and self._streak < 3
 
 
 class Search:
