@@ -32,7 +32,8 @@ class Strides:
         chain, out, n = self._chain, self._buffers[self.count % 2], len(self._x)
         arguments = *chain.arrays, chain.ordered, self._gamma, self._length, self._centre, self._residual, out, self._x
         lows, highs, *sums = zip(*chain.parts.run(bellman.stride.compiled, *arguments), strict=True)
-        low, high, (total, image, cross, square) = min(lows), max(highs), map(sum, sums)
+        low, high = min(lows), max(highs)
+        total, image, cross, square = (float(sum(column)) for column in sums)
         if self._gamma < 1:
             cross, square, self._centre = cross - total * image / n, square - image * image / n, low / 2 + high / 2
         self._length = min(max(cross / square, _SHORTEST), _LONGEST) if cross > 0 and 0 < square < np.inf else 1.0

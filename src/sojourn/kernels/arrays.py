@@ -50,7 +50,8 @@ def owners(starts: Ints) -> Ints:
     >>> owners(np.array([0, 2, 2, 5])).tolist()
     [0, 0, 2, 2, 2]
     """
-    return np.arange(len(starts) - 1, dtype=index_type(len(starts))).repeat(starts[1:] - starts[:-1])
+    kind: Any = index_type(len(starts))
+    return np.arange(len(starts) - 1, dtype=kind).repeat(starts[1:] - starts[:-1])
 
 
 def gather(starts: Ints, segments: Ints, single: Mask | None = None) -> tuple[Ints, Ints]:
