@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,11 +22,16 @@ from sojourn.models.labels import Labels
 from sojourn.models.numbers import Number, as_gamma, as_typed
 from sojourn.models.policies import induce, require_model
 from sojourn.models.results import LabelledMatrix, LabelledVector, digits
+from sojourn.models.rows import Rows
+from sojourn.solvers.answer import RELATIVE_TARGET
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve_from
 
 _MOST_DISCOUNTS = 100_000
 _EUCLIDEAN_STATES = 4000
+_LANCZOS_STATES = 200  # up to here, finding every eigenvalue is as quick
+_LANCZOS_RESTARTS = 20
+_PLAIN_LEAK = 1e-6  # of 1 - gamma; below it, no inverse by subtraction is close enough
 _NORMS = {1: 1, 2: 2, math.inf: math.inf, "inf": math.inf}
 
 
@@ -46,6 +52,7 @@ class Sweep(LabelledMatrix):
 
     @property
     def policies(self) -> list[Mapping[Any, Any] | None]:
+        """The optimal policy at each gamma; None for a model without actions."""
         return [solution.policy for solution in self.solutions]
 
     @cached_property
@@ -57,6 +64,9 @@ class Sweep(LabelledMatrix):
 
 def sweep(model: Any, gamma: Any, tol: float | None = None, device: str = "auto", *, policy: Any = None) -> Sweep:
     """Solve at each of several discounts, starting every solve from the ones before. Each has its own bound.
+
+    `gamma` lists the discounts, and `tol` and `device` are those of `solve`. With a `policy`, in any form that `induce`
+    takes, that policy is evaluated instead. The result has a row of values for each discount, in the order given.
 
     >>> sweep(sj.MRP([[0, 1], [1, 0]], r=[3, 0]), gamma=[0, 0.5])
     gamma  0  1
@@ -120,6 +130,9 @@ def condition_number(mrp: Any, gamma: Any = None, norm: Any = 2, *, policy: Any 
     `norm` is 2, as in `numpy.linalg.cond`, or 1 or `inf`, which also suit large models. The last is never more than
     (1 + gamma) / (1 - gamma). With gamma 1 the matrix is singular, and the answer is `inf`.
 
+    `gamma` is the model's own by default. An MDP needs a `policy`, in any form that `induce` takes. The result is a
+    float with an `error_bound`.
+
     >>> round(condition_number(sj.MarkovChain([[0, 1], [1, 0]]), gamma=0.9), 9)
     19.0
     """
@@ -140,11 +153,10 @@ def condition_number(mrp: Any, gamma: Any = None, norm: Any = 2, *, policy: Any 
         value = float((diagonal + np.bincount(chain.indices, moving, n)).max() * visits.max()) * n
         error += bound / visits.max() + chain.n_entries * UNIT_ROUNDOFF
     elif n <= _EUCLIDEAN_STATES:
-        matrix = -replace(chain, p=moving).matrix().toarray()
-        np.fill_diagonal(matrix, diagonal)
-        inverse, bound = occupancy_matrix(chain, factor)
-        value = _largest_stretch(matrix) * _largest_stretch(inverse)
-        error = error * math.sqrt(4 * n) + bound / inverse.max() + 20 * n * n * UNIT_ROUNDOFF
+        from scipy import sparse
+
+        value, share = _euclidean(chain, factor, sparse.diags_array(diagonal) - replace(chain, p=moving).matrix())
+        error = error * math.sqrt(4 * n) + share
     else:
         raise ModelError(
             f"The condition number in the 2-norm needs dense matrices, and is limited to {_EUCLIDEAN_STATES:,} "
@@ -153,8 +165,44 @@ def condition_number(mrp: Any, gamma: Any = None, norm: Any = 2, *, policy: Any 
     return Bounded(max(value, 1.0), 1.01 * error * value)
 
 
-def _largest_stretch(matrix: Floats) -> float:
-    return math.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1])
+def _euclidean(chain: Rows, gamma: float, matrix: Any) -> tuple[float, float]:
+    """The condition number in the 2-norm of the sparse `matrix`, I - gamma P, and its relative error."""
+    n = chain.n_states
+    dense = matrix.toarray()
+    matrix = dense if chain.n_entries > n * n / 20 else matrix
+    inverse, error = _inverse(chain, gamma, matrix, dense)
+    return _largest_stretch(matrix) * _largest_stretch(inverse), error + 30 * n * n * UNIT_ROUNDOFF
+
+
+def _inverse(chain: Rows, gamma: float, matrix: Any, dense: Floats) -> tuple[Floats, float]:
+    """The inverse and its relative error in the 2-norm: LAPACK's if its residual is small, or else by reduction."""
+    n = chain.n_states
+    if n > _LANCZOS_STATES and 1 - gamma > _PLAIN_LEAK:
+        inverse = np.linalg.inv(dense)
+        residual = abs(matrix @ inverse - np.eye(n)) + 4 * chain.roundoff * abs(inverse).max(axis=0)
+        error = 1.01 * math.sqrt(residual.sum(axis=0).max() * residual.sum(axis=1).max())
+        if error <= RELATIVE_TARGET:
+            return inverse, error
+    inverse, bound = occupancy_matrix(chain, gamma)
+    return inverse, bound / float(inverse.max())
+
+
+def _largest_stretch(matrix: Any) -> float:
+    """The 2-norm of a dense or sparse matrix. Lanczos gives it from below, and Cholesky proves it from above."""
+    from scipy.linalg import lapack
+    from scipy.sparse.linalg import ArpackError, aslinearoperator, eigsh
+
+    n, gram = matrix.shape[0], matrix.T @ matrix
+    gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
+    if n > _LANCZOS_STATES:
+        margin, operator = n * n * UNIT_ROUNDOFF, aslinearoperator(matrix)
+        start = np.random.default_rng(0).random(n)
+        with contextlib.suppress(ArpackError):
+            x = eigsh(operator.T @ operator, 1, v0=start, tol=margin, maxiter=_LANCZOS_RESTARTS)[1][:, 0]
+            square = float(np.square(matrix @ x).sum() / (x @ x))
+            if not lapack.dpotrf(np.eye(n) * (square * (1 + 4 * margin)) - gram, clean=False)[1]:
+                return math.sqrt(square)
+    return math.sqrt(np.linalg.eigvalsh(gram)[-1])
 
 
 def effective_horizon(gamma: Any) -> Any:

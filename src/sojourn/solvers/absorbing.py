@@ -100,7 +100,7 @@ class Absorbing:
                 bound = self._enclose(backend, search, slack)
                 break
         self._policy = search.policy()
-        return Answer(search.v, self._policy, bound, search.iterations, search.too_slow)
+        return Answer(search.v * self._live, self._policy, bound, search.iterations, search.too_slow)
 
     def _steps(self, backend: Backend, policy: Vector) -> tuple[Vector, float]:
         """As `expected_steps`. A chain has the same under all rewards."""
@@ -141,18 +141,25 @@ class Absorbing:
             return math.inf
         longest = backend.extremes(steps)[1] / progress
         low, high = backend.extremes(search.residual(policy, v))
-        below = (search.noise - min(low, 0.0)) * longest
+        stray = self._stray(v)
+        below = (search.noise - min(low, 0.0)) * longest + stray
         if backend.choices == 1:
-            return max(below, (search.noise + high) * longest) * (1 + 8 * UNIT_ROUNDOFF)
+            return max(below, (search.noise + high) * longest + stray) * (1 + 8 * UNIT_ROUNDOFF)
         bonus = 3 * (max(search.sweep.high, -low) + search.noise)
         paid = backend.r + bonus * backend.upload(np.repeat(~self._ends, np.diff(self._rows.offsets)))
         ceiling = Search(backend.with_rewards(paid), "auto", v + bonus * steps, policy, self._guard, slack)
         for _ in range(_CEILING_STEPS):
             if ceiling.sweep.high + ceiling.noise <= bonus:
-                return max(below, backend.extremes(ceiling.v - v)[1]) * (1 + 8 * UNIT_ROUNDOFF)
+                above = backend.extremes(ceiling.v - v)[1] + self._stray(ceiling.v)
+                return max(below, above) * (1 + 8 * UNIT_ROUNDOFF)
             if ceiling.noise > bonus or not ceiling.advance(bonus):
                 break
         return math.inf
+
+    def _stray(self, v: Vector) -> float:
+        """How far v is from 0 at the ends. Evaluations should leave nothing there, and no residual would show it."""
+        low, high = self._backend.extremes(v - v * self._live)
+        return max(-low, high)
 
 
 def expected_steps(backend: Backend, policy: Vector, live: Vector) -> tuple[Vector, float]:

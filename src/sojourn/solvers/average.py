@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -118,7 +118,7 @@ def solve_average(model: Model, tol: float | None = None, device: str = "auto", 
 
     Periodic and multichain models are ordinary input, and the model's gamma plays no part. `error_bound` is at most
     `tol`, or by default 1e-8 times the largest |gain| or |reward| of a chosen action. `device` and `exact` are as in
-    `solve`. For a fixed policy, use `solve_average(induce(mdp, policy))`.
+    `solve`, without "mpi". For a fixed policy, use `solve_average(induce(mdp, policy))`.
 
     >>> shifts = solve_average(sj.MRP([[0, 1], [1, 0]], r=[4, 0], states=["day", "night"]))
     >>> round(shifts.gain["day"], 6), round(shifts.bias["day"], 6), round(shifts.bias["night"], 6)
@@ -142,42 +142,50 @@ def solve_average(model: Model, tol: float | None = None, device: str = "auto", 
 def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> Answer:
     """Maximised gains whose bound meets the target: in floating point, or else in rational arithmetic."""
     rows = model.rows if model.sense == "max" else model.rows.negated()
+    width = Width(RELATIVE_TARGET / 2, tol and tol / 2)
 
     def wanted(answer: Answer) -> float:
         size = max(abs(answer.values).max() - answer.error_bound, abs(rows.r[answer.policy]).max())
         return tol or RELATIVE_TARGET * float(size)
 
-    plain = None if exact or rows.wobble else plain_gain(rows, floating.device)
-    if plain is not None and plain.error_bound <= wanted(plain):
-        return plain
-    graph, width = Graph(rows), Width(RELATIVE_TARGET / 2, tol and tol / 2)
-    cycles = end_components(graph)
-
     def in_fractions(rational: Rational) -> Answer:
         given = rational_rows(model.draft.rows, exact)
-        answer = _optimal(Graph(given if model.sense == "max" else given.negated()), cycles, rational, width, floating)
+        graph = Graph(given if model.sense == "max" else given.negated())
+        answer = _optimal(graph, end_components(Graph(rows)), rational, width, floating)
         return replace(answer, values=np.array(list(map(Fraction, answer.values)), dtype=object), precision="rational")
 
     if exact:
         return _exactly(rows, floating, in_fractions)
-    resting = _resting_gain(graph, cycles) if cycles.count > 1 else None
-    shared = cycles.count == 1 or resting is not None
-    answer = _shared_gain(rows, cycles.members, resting, width, floating) if shared else None
-    if answer is None or not (answer.error_bound <= wanted(answer) or cycles.inner.all()):
-        answer = _optimal(graph, cycles, floating, width, floating)
-    if not answer.error_bound <= wanted(answer) and rows.n_pairs == rows.n_states:
-        with contextlib.suppress(AccuracyError):
-            answer = min(answer, chain_gains(rows), key=lambda each: each.error_bound)
-    if not answer.error_bound <= wanted(answer) and rows.n_pairs > rows.n_states > _QUICK_IN_FRACTIONS:
-        from sojourn.solvers.wells import Deep
-
-        deep = Deep("auto", floating.device, floating.progress, rounding=0.0)
-        answer = min(answer, _optimal(graph, cycles, deep, width, floating), key=lambda each: each.error_bound)
-    if not answer.error_bound <= wanted(answer):
-        answer = _rescued(answer, rows, floating, in_fractions)
+    missed = []
+    for answer in _attempts(rows, width, floating):
+        if answer.error_bound <= wanted(answer):
+            return answer
+        missed.append(answer)
+    answer = _rescued(min(missed, key=lambda each: each.error_bound), rows, floating, in_fractions)
     if not answer.error_bound <= wanted(answer):
         raise _refusal("gain", answer, wanted(answer), rows, "Give a larger tol")
     return answer
+
+
+def _attempts(rows: Rows, width: Width, floating: Floating) -> Iterator[Answer]:
+    """Gains in floating point by each method that suits the rows, from the cheapest on."""
+    if not rows.wobble and (plain := plain_gain(rows, floating.device)) is not None:
+        yield plain
+    graph = Graph(rows)
+    cycles = end_components(graph)
+    resting = _resting_gain(graph, cycles) if cycles.count > 1 else None
+    shared = cycles.count == 1 or resting is not None
+    if shared:
+        yield _shared_gain(rows, cycles.members, resting, width, floating)
+    if not (shared and cycles.inner.all()):
+        yield _optimal(graph, cycles, floating, width, floating)
+    if rows.n_pairs == rows.n_states:
+        with contextlib.suppress(AccuracyError):
+            yield chain_gains(rows)
+    elif rows.n_states > _QUICK_IN_FRACTIONS:
+        from sojourn.solvers.wells import Deep
+
+        yield _optimal(graph, cycles, Deep("auto", floating.device, floating.progress, rounding=0.0), width, floating)
 
 
 def _resting_gain(graph: Graph, cycles: EndComponents) -> float | None:

@@ -14,11 +14,15 @@ from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints
 from sojourn.models.rows import Rows
 from sojourn.solvers.arithmetic import Floating
 from sojourn.solvers.gains import best_gains
+from sojourn.solvers.plain_gain import quick_wait
 from sojourn.solvers.potential import Groups, Width, settle
 
 _FINEST = Width(1e-15, floor=1e-20)
 _ROUGH = Width(0.5, floor=0.0)
 _VISITS_LEAK = 1e-8
+_MEAN_SHARE = 1e-12  # of the span of the relative values: how well their mean must be known
+_CROWD_STEPS = 4  # after which a chain that mixes fast shows where it gathers
+_SHORT_WAIT = 100  # steps per state, up to which a better anchor is not worth looking for
 
 
 def find_bias(chain: Rows, floating: Floating) -> tuple[Floats, float]:
@@ -38,15 +42,28 @@ def find_bias(chain: Rows, floating: Floating) -> tuple[Floats, float]:
         )
         blur = gains.error_bound + float(rounding)
     found = settle(level, replace(_FINEST, tol=2 * blur or None), floating.device, floating.progress)
-    anchors = _most_visited(chain, classes, floating.device)
+    anchors, wait = _anchors(chain, classes, floating)
     h = found.relative_to(int(anchors[0]))
     if not np.isfinite(h).all():
         return h, math.inf
     width = float(found.most.max() - found.least.min()) + 2 * blur
-    drift = 2 * width * _longest_wait(chain, anchors, floating) if width else 0.0
-    paying = Graph(chain.with_rewards(h))
-    mean = best_gains(paying, classes, floating, _FINEST)
+    drift = 2 * width * wait if width else 0.0
+    close = _MEAN_SHARE * float(np.ptp(h)) if classes.count == 1 else 0.0  # else h may far exceed the bias
+    mean = best_gains(Graph(chain.with_rewards(h)), classes, floating, replace(_FINEST, tol=close or None))
     return h - mean.values, 1.01 * (drift + mean.error_bound + 8 * UNIT_ROUNDOFF * float(abs(h).max()))
+
+
+def _anchors(chain: Rows, classes: EndComponents, floating: Floating) -> tuple[Ints, float]:
+    """A state of each class, and a bound on the expected steps until one of them."""
+    if classes.count == 1:
+        crowd, source = classes.members.astype(float), chain.entry_pairs()
+        for _ in range(_CROWD_STEPS):
+            crowd += np.bincount(chain.indices, chain.p * crowd[source], chain.n_states)
+        busiest = crowd.argmax(keepdims=True)
+        if (wait := quick_wait(chain, int(busiest[0]), floating.device)) <= _SHORT_WAIT * chain.n_states:
+            return busiest, wait
+    anchors = _most_visited(chain, classes, floating.device)
+    return anchors, _longest_wait(chain, anchors, floating)
 
 
 def _most_visited(chain: Rows, classes: EndComponents, device: str) -> Ints:

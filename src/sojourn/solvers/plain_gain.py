@@ -15,6 +15,7 @@ from sojourn.backends.protocol import Backend, Vector
 from sojourn.kernels.arrays import Ints
 from sojourn.models.rows import Rows
 from sojourn.solvers.answer import Answer
+from sojourn.solvers.potential import staying_put
 from sojourn.solvers.schedule import device_for
 
 _LEAK = 1e-9  # 1 - gamma: it keeps every policy's equations regular, and tells apart those of equal gain
@@ -66,12 +67,31 @@ def _policy_iteration(backend: Backend, patience: int) -> tuple[Vector, Vector, 
     return None
 
 
+def quick_wait(chain: Rows, anchor: int, device: str) -> float:
+    """A bound on the expected steps from any state to `anchor`, if cheap evaluations give one; or else inf.
+
+    It is the span of any w with P w - w >= c in the other states, over c. With a reward for each visit to the anchor,
+    the relative values are such a w, and c is the anchor's share of time.
+    """
+    leaky, plain = open_backend(chain, 1 - _LEAK, device), open_backend(chain, 1.0, device)
+    states = np.arange(chain.n_states)
+    policy, visit = leaky.upload(states), leaky.upload(states == anchor)
+    w = leaky.evaluate(policy, visit, 0.1 / chain.n_states, effort="quick")
+    if w is None:
+        return math.inf
+    w = _centred(leaky, w)
+    low, high = plain.extremes(visit + plain.propagate(policy, w) - w)
+    pace = low - _noise(plain, w, low, high)
+    least, most = plain.extremes(w)
+    return 1.01 * (most - least) / pace if pace > 0 else math.inf
+
+
 def _corrected(backend: Backend, policy: Vector, h: Vector, residual: Vector, tol: float) -> Vector | None:
     """The h whose `residual` would be constant. What all states share is left out, since the discount magnifies it."""
     low, high = backend.extremes(residual)
     if high - low <= tol:
         return h
-    x = backend.evaluate(policy, residual - (low / 2 + high / 2), tol, effort="quick")
+    x = backend.evaluate(policy, residual - (low / 2 + high / 2), tol, effort="full" if backend.small else "quick")
     if x is None:
         return None
     return _centred(backend, h + _centred(backend, x))
@@ -99,6 +119,5 @@ def _noise(backend: Backend, h: Vector, low: float, high: float) -> float:
 
 def _likeliest(rows: Rows, pairs: Ints, low: float, high: float) -> float:
     """What a state that stays put earns, so that a goal's 0 is reported as it is; or else the middle of the range."""
-    starts = rows.indptr[pairs]
-    stays = (rows.indptr[1:][pairs] == starts + 1) & (rows.indices[starts] == np.arange(rows.n_states))
+    stays = staying_put(rows, pairs)
     return float(rows.r[pairs[stays]].max()) + 0.0 if stays.any() else low / 2 + high / 2

@@ -205,10 +205,8 @@ class Settler:
 
     def _likely_gains(self, now: Potential) -> Floats:
         """What the best state that stays put earns, so that a goal's value stays 0; or else the middle of the range."""
-        rows, groups = self.rows, self.groups
-        starts = rows.indptr[now.policy]
-        stays = (rows.indptr[1:][now.policy] == starts + 1) & (rows.indices[starts] == np.arange(rows.n_states))
-        resting = groups.greatest(np.where(stays, now.most, -math.inf))
+        groups = self.groups
+        resting = groups.greatest(np.where(staying_put(self.rows, now.policy), now.most, -math.inf))
         return np.where(resting > -math.inf, resting, groups.least(now.most) / 2 + groups.greatest(now.most) / 2)
 
     def _correction(self, now: Potential, width: float, wanted: float) -> Vector:
@@ -236,6 +234,12 @@ class Settler:
         if self._favoured is None:
             self._favoured = search.sweep.policy
         return search.sweep.values
+
+
+def staying_put(rows: Rows, policy: Ints) -> Mask:
+    """The states whose chosen pair is a loop with one outcome."""
+    starts = rows.indptr[policy]
+    return (rows.indptr[1:][policy] == starts + 1) & (rows.indices[starts] == np.arange(rows.n_states))
 
 
 def restricted(rows: Rows, states: Ints) -> tuple[Rows, Ints]:
