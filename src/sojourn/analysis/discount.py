@@ -14,7 +14,7 @@ import numpy as np
 
 from sojourn.analysis.chains import as_chain, check_fits, discount, is_list
 from sojourn.analysis.occupancy import occupancy_matrix, occupancy_row
-from sojourn.backends.choice import check_device, gpu_if_faster
+from sojourn.backends.choice import check_device, gpu_if_faster, guarding_the_card
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
 from sojourn.models.finite import Model
@@ -77,6 +77,11 @@ def sweep(model: Any, gamma: Any, tol: float | None = None, device: str = "auto"
     model = require_model(model) if policy is None else induce(model, policy)
     discounts = _discounts(gamma)
     check_fits("The sweep", len(discounts), model.n_states, "Give fewer discounts, or solve for one at a time.")
+    return _sweep(model, discounts, tol, device)
+
+
+@guarding_the_card
+def _sweep(model: Model, discounts: dict[float, Number], tol: float | None, device: str) -> Sweep:
     solved: dict[float, Solution] = {}
     shared = gpu_if_faster(model.rows, device, solves=len(discounts))  # one upload serves them all
     for factor in sorted(discounts):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sojourn.backends.choice import check_device
+from sojourn.backends.choice import check_device, guarding_the_card
 from sojourn.errors import AccuracyError, ModelError, SojournError
 from sojourn.graph.end_components import EndComponents, end_components
 from sojourn.graph.reach import Graph
@@ -139,6 +139,7 @@ def solve_average(model: Model, tol: float | None = None, device: str = "auto", 
     return AverageSolution(model, gain, answer.policy, answer.error_bound, answer.iterations, answer.precision, device)
 
 
+@guarding_the_card
 def _gains(model: Model, tol: float | None, floating: Floating, exact: bool) -> Answer:
     """Maximised gains whose bound meets the target: in floating point, or else in rational arithmetic."""
     rows = model.rows if model.sense == "max" else model.rows.negated()
@@ -241,6 +242,7 @@ def _thrifty(graph: Graph, cycles: EndComponents, answer: Answer, floating: Floa
     return pairs[settle(level, Width(0.0, rough or None), floating.device, floating.progress).policy]
 
 
+@guarding_the_card
 def _bias(model: Model, pairs: Ints, device: str, exact: bool) -> Answer:
     chain = model.rows if model.rows.n_pairs == model.n_states else model.rows.take(pairs)
 
