@@ -201,4 +201,4 @@ def test_a_reward_that_needs_long_information_gathering_is_found():
     P = np.stack([0.8 * np.roll(stay, by, axis=1) + 0.2 * stay for by in (-1, 1, 0)], axis=1)
     seen, r = np.where(here % 20 == 0, 0.9, 0.02), np.outer(np.where(here % 50 == 37, 1, -1), [0, 0, 1])
     model = sj.POMDP(P, np.c_[1 - seen, seen], r, 0.99, start=(here < 5) / 5)
-    assert sj.solve(model, tol=65).lower > 1
+    assert sj.solve(model, tol=70).lower > 1

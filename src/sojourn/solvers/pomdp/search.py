@@ -21,10 +21,8 @@ _LEAST_RISE = 1e-3  # share of the gap that counts as progress
 _BUSIEST = 50  # beliefs that get a controller node of their own
 _SIDE_TRIALS = 16  # corners that a round may also search from
 _SIDE_DEPTH = 10
-_SIDE_WORK = 3  # times that of the round's own trial
-_MEMORY = 0.7  # the weight that a round keeps after each later one of its kind
 _OPENING = 3  # rounds
-_STUCK = 0.95  # share of the first gap: if they leave more, the corners are tried
+_STUCK = 0.95  # share of the first gap: if they leave more, every later round has side trials
 _SWEEP_STEPS = 3_000_000  # that a round may always spend on each bound's sweeps
 
 
@@ -36,27 +34,6 @@ class _Expansion(NamedTuple):
     parents: Ints
     gaps: Floats
     links: Ints
-
-
-class _Pace:
-    """The share of the gap that recent rounds closed, and their steps: of plain ones, and of those with side trials."""
-
-    def __init__(self) -> None:
-        self._closed, self._steps = [0.0, 0.0], [0.0, 0.0]
-        self._rounds, self._left = 0, 1.0  # of the opening, and the share of the gap that they left
-        self._streak = 0  # of rounds with side trials
-
-    def record(self, sideways: bool, closed: float, steps: int) -> None:
-        self._closed[sideways] = _MEMORY * self._closed[sideways] + closed
-        self._steps[sideways] = _MEMORY * self._steps[sideways] + steps
-        if self._rounds < _OPENING:
-            self._rounds, self._left = self._rounds + 1, self._left * (1 - closed)
-        self._streak = self._streak + 1 if sideways else 0
-
-    def favours_corners(self) -> bool:
-        """After an opening that got nowhere they get a try, and they go on while they are clearly the faster."""
-        faster = self._closed[True] * self._steps[False] >= 2 * self._closed[False] * self._steps[True]
-        return self._rounds == _OPENING and self._left > _STUCK and faster and self._streak < 3
 
 
 class Search:
@@ -79,7 +56,7 @@ class Search:
         self._visits = Growing(np.zeros(len(self.upper.q)))  # the discounted share of the beams that each node has had
         self.rounds = 0
         self._depth = 10  # of the last beam
-        self._pace = _Pace()
+        self._first_gap, self._stuck = 0.0, False
         self._pruned_to = 1  # vectors
         self._closed_at = 0  # steps
         self._stalled_at, self._stalled_since = self.bounds()[0], (0, 0)  # the round and steps of its last rise
@@ -108,8 +85,11 @@ class Search:
         began = effort.steps
         self.rounds += 1
         self._trial(gap, negligible, by_policy=self.rounds % 6 == 4)
-        if sideways := self._pace.favours_corners():
-            self._side_trials(gap, effort.steps + _SIDE_WORK * (effort.steps - began))
+        self._first_gap = self._first_gap or gap
+        if self.rounds == _OPENING + 1:
+            self._stuck = gap > _STUCK * self._first_gap
+        if self._stuck:
+            self._side_trials(gap)
         steps = max((effort.steps - began) // 20, _SWEEP_STEPS)
         for _ in range(40):  # for as long as sweeping pays
             before = self._high()
@@ -119,15 +99,13 @@ class Search:
             self.upper.index_points()
             self._tidy_lower(0.01 * gap)
             self._break_stall(gap)
-        low, high, _ = self.bounds()
-        self._pace.record(sideways, 1 - (high - low) / gap, effort.steps - began)
 
     def _trial(self, gap: float, negligible: float, by_policy: bool) -> None:
         levels = self._descend(self._root, 30 + 10 * self.rounds, gap, negligible, by_policy)
         self._depth = max(len(levels), 1)
         self._ascend(levels, gap, negligible)
 
-    def _side_trials(self, gap: float, last_step: int) -> None:
+    def _side_trials(self, gap: float) -> None:
         """Short trials from the corners that the beams lean on, and whose own bounds are far apart.
 
         Every mixture ends in corners. While those are valued as if the state stayed known, so is every belief.
@@ -139,7 +117,7 @@ class Search:
         corners = self._sample(np.flatnonzero(weights > 0), weights, _SIDE_TRIALS)[0]
         for corner in corners[np.argsort(-highs[corners]), None]:
             self._ascend(self._descend(corner, _SIDE_DEPTH, gap, 0.3, by_policy=False), gap, 0.3)
-            if self._expired() or self._problem.effort.steps > last_step:
+            if self._expired():
                 break
             upper.index_points(ageing=False)
         self._visits.values[: len(visits)], self._visits.values[len(visits) :] = visits, 0
