@@ -106,12 +106,13 @@ def _sparse(chain: Rows, weights: Floats, diagonal: Floats, order: Ints | None, 
     data, indices = np.empty(len(moves)), np.empty(len(moves), dtype=kind)
     data[moves], data[firsts], indices[moves], indices[firsts] = weights, diagonal, chain.indices, states[:-1]
     flipped, side = sparse.csc_array((data, indices, indptr), shape=(n, n)), "N" if transpose else "T"
+    unpivoted = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
     if order is not None:
-        factors = splu(flipped[order][:, order], "NATURAL", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+        factors = splu(flipped[order][:, order], "NATURAL", **unpivoted)
         x = np.empty(rhs.shape)
         x[order] = factors.solve(rhs[order], side)
         return x
     if n >= 20_000:
         return splu(flipped).solve(rhs, side)
-    numbering = "NATURAL" if n <= _UNORDERED_STATES else "COLAMD"
-    return splu(flipped, numbering, diag_pivot_thresh=0.0, panel_size=1, relax=1).solve(rhs, side)
+    numbering = "NATURAL" if n <= _UNORDERED_STATES else "MMD_AT_PLUS_A"  # COLAMD fills in around a hub
+    return splu(flipped, numbering, panel_size=1, relax=1, **unpivoted).solve(rhs, side)

@@ -59,6 +59,9 @@ class Rows:
             if array is not None:
                 frozen(array)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_negated"}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.__post_init__()  # copies and pickles come back writable
@@ -142,6 +145,11 @@ class Rows:
         return replace(self, r=r, rewards=None)
 
     def negated(self) -> Rows:
+        """Made once, so that a GPU finds the same rewards resident at the next solve."""
+        return self._negated
+
+    @cached_property
+    def _negated(self) -> Rows:
         return replace(self, r=0 - self.r, rewards=None if self.rewards is None else 0 - self.rewards)
 
     def take(self, pairs: Ints, offsets: Ints | None = None, moves: tuple[Any, Any] | None = None) -> Rows:
