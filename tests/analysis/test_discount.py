@@ -48,6 +48,17 @@ def test_condition_number(norm):
     assert sj.condition_number(sj.MarkovChain([[0, 1], [1, 0]]), gamma, norm) == pytest.approx(2.0**53, rel=1e-12)
 
 
+@pytest.mark.parametrize("gamma", [0, 0.01, 0.97, 1 - 1e-7])
+def test_the_euclidean_condition_number_of_larger_chains(gamma):
+    n, rng = 250, np.random.default_rng(0)
+    ring, scattered = np.roll(np.eye(n), 1, axis=1), rng.random((n, n)) * (rng.random((n, n)) < 0.02)
+    for weights in (ring, ring + scattered, np.eye(n) + np.triu(scattered), rng.random((n, n))):
+        P = weights / weights.sum(axis=1, keepdims=True)
+        found, true = sj.condition_number(sj.MarkovChain(P), gamma), np.linalg.cond(np.eye(n) - gamma * P)
+        assert abs(found - true) <= found.error_bound + 1e-15 * true**2
+        assert found.error_bound < 1e-6 * found
+
+
 def assert_spectrum(P, expected):
     found = sj.spectrum(sj.MarkovChain(P), len(expected))
     assert abs(found.values - expected).max() <= found.error_bound + 1e-15 < 1e-6

@@ -20,36 +20,63 @@ Solve = Callable[[Rows, Target], Answer]
 
 _IMPROVEMENTS = 40
 _LEVEL = 1e-2  # the share of the allowed error within which an outcome counts as level
+_NEAR_SUMMIT = 0.25  # and within which a value counts as the most that any can have
+_NORMAL = 1e-290  # above this, underflow costs a sum less than its rounding
 
 
 def across_plateaus(rows: Rows, target: Target, solve: Solve) -> Answer:
-    """A policy's own values from below, and from above those of a model that may choose among level outcomes.
+    """A policy's own values from below, and from above those of an easier model that is worth no less.
 
-    Choosing an outcome is never worse than drawing it. It turns a plateau into a free cycle, which is merged.
+    In that model, a state whose value is all but the most that any can have collects that most at once. And a pair may
+    choose among level outcomes, which is never worse than drawing one: a plateau becomes a free cycle, and is merged.
     """
-    lower = _quick_policy(rows, target, solve)
+    ends = ends_of(Graph(rows))
+    summit = _summit(rows)
+    lower = _quick_policy(Graph(rows), ends, summit, target, solve)
     if not lower.error_bound < math.inf:
         return lower
     v = lower.values
     allowed = target.allowance(float(abs(v).max()))
+    top = ~ends & (v >= summit - _NEAR_SUMMIT * allowed)
+    if top.any():
+        rows = _paid_at_once(rows, top, summit, int(np.argmax(ends)))
     graph = Graph(_with_outcomes_chosen(rows, _level(rows, v, _LEVEL * allowed)))
-    free = end_components(graph, (graph.rows.r == 0) & ~graph.pairs_of(ends_of(graph)))
-    if not free.count:
+    free = end_components(graph, (graph.rows.r == 0) & ~graph.pairs_of(ends))
+    if not (free.count or top.any()):
         return replace(lower, error_bound=math.inf)
     graph = Graph(graph.rows)  # without the lists of incoming moves
     quotient = collapse(graph, free, np.ones(rows.n_states, dtype=bool), graph.usable)
     relaxed, node = quotient.rows, quotient.node
-    del graph, free, quotient
+    del rows, graph, free, quotient
     upper = solve(relaxed, Target(allowed / 4))
     above = float((upper.values[node] - v).max()) + upper.error_bound
     bound = max(lower.error_bound, above * (1 + 4 * UNIT_ROUNDOFF) + 2 * UNIT_ROUNDOFF * upper.error_bound)
     return replace(lower, error_bound=bound if above < math.inf else math.inf)
 
 
-def _quick_policy(rows: Rows, target: Target, solve: Solve) -> Answer:
+def _summit(rows: Rows) -> float:
+    """A number that no value exceeds, such as 1 for a probability; inf unless any payment may be the last.
+
+    Let U be 0 in the states that can reach no payment, and M elsewhere. If r <= M P(U' = 0) in every pair, U >= TU.
+    """
+    graph, paying = Graph(rows), rows.r > 0
+    chance = rows.expect(1.0 - graph.reaching(graph.any_pair(paying)))[paying]
+    if rows.wobble or not (chance > _NORMAL).all():
+        return math.inf
+    return float((np.maximum(rows.r[paying], _NORMAL) / chance).max(initial=0.0)) * (1 + 3 * rows.roundoff)
+
+
+def _paid_at_once(rows: Rows, states: Mask, reward: float, end: int) -> Rows:
+    """Each of the `states` has one pair instead of its own, which pays `reward` and leads to `end`."""
+    kept = np.repeat(~states, np.diff(rows.offsets))
+    pairs = np.where(kept, np.arange(rows.n_pairs), -1)
+    kept[rows.offsets[:-1]] = True
+    return rows.take(pairs[kept], starts_of(segment_sums(kept, rows.offsets)), moves=(end, reward))
+
+
+def _quick_policy(graph: Graph, ends: Mask, summit: float, target: Target, solve: Solve) -> Answer:
     """Policy iteration from the most direct way to the large rewards, which it leaves only for a clear gain."""
-    graph = Graph(rows)
-    ends = ends_of(graph)
+    rows = graph.rows
     policy = segment_argmax(rows.r, rows.offsets)
     graph.steer(policy, rows.r[policy] > rows.r.max() / 2)
     policy = mend(rows, ends, policy, terminating_policy(graph, ends))
@@ -57,9 +84,11 @@ def _quick_policy(rows: Rows, target: Target, solve: Solve) -> Answer:
         answer = replace(solve(rows.take(policy), target), policy=policy, iterations=iteration)
         if not answer.error_bound < math.inf:
             break
-        q = rows.r + rows.expect(answer.values)
+        v, largest = answer.values, float(abs(answer.values).max())
+        q = rows.r + rows.expect(v)
         best = segment_argmax(q, rows.offsets)
-        clear = q[best] - q[policy] > 16 * rows.roundoff * abs(answer.values).max()
+        clear = q[best] - q[policy] > 16 * rows.roundoff * largest
+        clear &= v < summit - _NEAR_SUMMIT / 2 * target.allowance(largest)
         policy = mend(rows, ends, np.where(clear, best, policy), policy)
         if np.array_equal(policy, answer.policy):
             break
