@@ -6,7 +6,7 @@ import numpy as np
 
 from emulated_gpu.arrays import computed, ndarray, operand, stored
 from emulated_gpu.kernels import RawModule
-from emulated_gpu.memory import pool, stream
+from emulated_gpu.memory import CapturingStream, pool, stream
 
 __all__ = ["RawModule", "ndarray"]
 
@@ -41,6 +41,7 @@ def get_default_memory_pool():
 
 cuda = SimpleNamespace(
     Device=lambda: SimpleNamespace(attributes={"MultiProcessorCount": 1}),
+    Stream=CapturingStream,
     alloc_pinned_memory=bytearray,
     get_current_stream=lambda: stream,
     runtime=SimpleNamespace(

@@ -4,7 +4,7 @@ import ctypes
 import re
 import subprocess
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -43,12 +43,14 @@ class RawKernel:
         self._launch = getattr(library, f"launch_{name}")
         self._launch.restype = ctypes.c_char_p
 
-    def __call__(self, grid, block, arguments):
+    def __call__(self, grid, block, arguments, *, stream=stream):
         (blocks,), (threads,) = grid, block
         if not (0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0):
             raise ValueError(f"{self._name} cannot run {blocks} blocks of {threads} threads")
         cells = [self._cell(*each) for each in enumerate(zip(self._parameters, arguments, strict=True))]
-        stream.launches += 1
+        stream.enqueue(partial(self._run, blocks, threads, cells))
+
+    def _run(self, blocks, threads, cells):
         fault = self._launch(blocks, threads, (ctypes.c_void_p * len(cells))(*map(ctypes.addressof, cells)))
         if fault:
             raise RuntimeError(f"In {self._name}, {fault.decode()}")

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import weakref
 from collections import deque
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -60,11 +61,16 @@ class Stream:
 
     def __init__(self):
         self._copies, self._done = deque(), 0
-        self.uploaded = self.waits = self.launches = 0
+        self.uploaded = self.waits = self.launches = self.captured = 0
 
     def copy_later(self, target, source):
         self._copies.append((target, source))
         self.uploaded += source.nbytes
+
+    def enqueue(self, work):
+        self.launches += 1
+        self.catch_up()
+        work()
 
     def catch_up(self, mark=None):
         while self._copies and (mark is None or self._done < mark):
@@ -77,6 +83,24 @@ class Stream:
 
     def record(self):
         return Event(self._done + len(self._copies))
+
+
+class CapturingStream:
+    """Like CUDA's, its graph holds addresses and keeps no array alive."""
+
+    def __init__(self, *, non_blocking):
+        self._nodes = None
+
+    def begin_capture(self):
+        self._nodes = []
+
+    def enqueue(self, work):
+        self._nodes.append(work)
+
+    def end_capture(self):
+        nodes, self._nodes = self._nodes, None
+        stream.captured += len(nodes)
+        return SimpleNamespace(launch=lambda: stream.enqueue(lambda: [node() for node in nodes]))
 
 
 class Event:

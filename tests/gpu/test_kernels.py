@@ -10,7 +10,7 @@ from scipy import sparse
 
 import sojourn as sj
 from sojourn.backends.choice import open_backend
-from sojourn.backends.gpu import backend as backends
+from sojourn.backends.gpu import greedy
 from sojourn.backends.gpu import matrix as matrices
 from sojourn.backends.gpu.card import PIECE, open_card
 from sojourn.backends.gpu.launcher import Launcher
@@ -45,7 +45,7 @@ def check_products(rows):
     np.testing.assert_allclose(values, q[pairs], atol=1e-13)
     assert (sweep.low, sweep.high) == ((values - v).min(), (values - v).max())
     chain = backend._matrix.under(sweep.policy)
-    for each in (chain, chain.packed()):
+    for each in (chain, replace(chain, quick=False).packed()):
         moved = each.step(0.9, backend.upload(v), backend.zeros())
         np.testing.assert_allclose(backend.download(moved), 0.9 * P[pairs] @ v, atol=1e-13)
     np.testing.assert_allclose(backend.download(chain.diagonal(0.9)), 1 - 0.9 * P[pairs].diagonal(), atol=1e-13)
@@ -53,7 +53,7 @@ def check_products(rows):
 
 def share(monkeypatch, lane_bits, team_bits):
     monkeypatch.setattr(matrices, "lane_bits_for", lambda _: lane_bits)
-    monkeypatch.setattr(backends, "team_bits_for", lambda *_: team_bits)
+    monkeypatch.setattr(greedy, "team_bits_for", lambda *_: team_bits)
 
 
 @pytest.mark.parametrize("lane_bits", range(6))
@@ -124,7 +124,7 @@ def test_entries_beyond_32_bits(stand_in):
     launcher, put = Launcher(open_card(), np.dtype(np.int64)), stand_in.asarray
     matrix = matrices.Matrix(launcher, 2, 2, put([start, start + 1, start + length, start + length]), indices, p)
     v, out, policy = put([1000.0, 3000.0]), launcher.empty(2), put([0, 0])
-    matrix.run("greedy", 3, v, 3, put([0, 2, 3]), put([0.0, 0.0, 7.0]), 0.5, v, out, policy, None)
+    matrix.run("greedy", 2, 3, v, 3, put([0, 2, 3]), put([0.0, 0.0, 7.0]), 0.5, v, out, policy, None)
     assert policy.get().tolist() == [1, 2]
     np.testing.assert_allclose(out.get(), [999.5, 7])
     np.testing.assert_allclose(matrix.under(policy).packed().step(0.5, v, out).get(), [999.5, 0])

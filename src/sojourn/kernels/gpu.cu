@@ -88,9 +88,10 @@ INLINE void publish(Tally mine, double* report) {
     if (threadIdx.x == 0) store(report, mine);
 }
 
+// Reports the sum too.
 KERNEL extremes(Count n, IN(double) x, double* report) {
     Tally tally = no_tally();
-    FOR_EACH(at, n, 0) if (at < n) observe(tally, x[at]);
+    FOR_EACH(at, n, 0) if (at < n) observe(tally, x[at]), tally.first += x[at];
     publish(tally, report);
 }
 
@@ -240,6 +241,7 @@ INLINE void choose(GREEDY_PARAMETERS) {
     Tally tally = no_tally();
     FOR_EACH(state, n, bits) {
         const Index first = state < n ? offsets[state] : 0, last = state < n ? offsets[state + 1] : 0;
+        const double before = report && v && state < n && !member ? v[state] : 0.0;  // loaded while the rows are
         Choice best = {-infinity(), first};
         for (Index pair = first + (member >> lane_bits); lanes > 1 ? __any_sync(ALL, pair < last) : pair < last;
              pair += rows) {
@@ -252,13 +254,29 @@ INLINE void choose(GREEDY_PARAMETERS) {
         best = over_team(best, lanes, team);
         if (state >= n || member) continue;
         out[state] = best.q, policy[state] = best.pair;
-        if (report) observe(tally, v ? best.q - v[state] : best.q);
+        if (report) observe(tally, best.q - before);
     }
     publish(tally, report);
 }
 
 KERNEL greedy(GREEDY_PARAMETERS) { choose<false>(GREEDY_ARGUMENTS); }
 KERNEL greedy_ragged(GREEDY_PARAMETERS) { choose<true>(GREEDY_ARGUMENTS); }
+
+// Ends a sweep that took heats of pairs for states. State s owns heats `offsets[s]:offsets[s + 1]`.
+KERNEL best_of_heats(Count n, IN(Index) offsets, IN(double) q, IN(Index) winners, IN(double) v, OUT(double) out,
+                     OUT(Index) policy, double* report) {
+    Tally tally = no_tally();
+    FOR_EACH(state, n, 0) {
+        if (state >= n) continue;
+        const Index first = offsets[state], last = offsets[state + 1];
+        Choice best = {q[first], winners[first]};
+#pragma unroll 4
+        for (Index heat = first + 1; heat < last; ++heat) best = better(best, {q[heat], winners[heat]});
+        out[state] = best.q, policy[state] = best.pair;
+        observe(tally, v ? best.q - v[state] : best.q);
+    }
+    publish(tally, report);
+}
 
 // ---- Copying a policy's rows side by side ----
 
@@ -327,17 +345,19 @@ INLINE Split two_product(double a, double b) {
 
 // `compensated.advantages`, operation for operation and so with the same error bound, whose greatest it reports.
 // One thread sums a row. `rewards` is per entry, or null where `r` says it all.
-KERNEL advantages(Count n, Count team_bits, IN(Index) offsets, IN(Index) indptr, IN(State) indices,
-                  IN(double) weights, IN(double) r, IN(double) rewards, double gamma, IN(double) high,
-                  IN(double) low, double wobble, OUT(double) out, double* report) {
+// `offsets` divide the pairs into heats that belong to `states`, or into the states themselves if that is null.
+KERNEL advantages(Count n, Count team_bits, IN(Index) offsets, IN(State) states, IN(Index) indptr,
+                  IN(State) indices, IN(double) weights, IN(double) r, IN(double) rewards, double gamma,
+                  IN(double) high, IN(double) low, double wobble, OUT(double) out, double* report) {
     const double unit = 1.0 / 9007199254740992.0;
     const unsigned bits = team_bits, team = 1u << bits;
     Tally tally = no_tally();
     observe(tally, 0.0);
-    FOR_EACH(state, n, bits) {
-        if (state >= n) continue;
+    FOR_EACH(heat, n, bits) {
+        if (heat >= n) continue;
+        const State state = states ? states[heat] : (State)heat;
         const double here = high[state], here_low = low[state];
-        for (Index pair = offsets[state] + (threadIdx.x & (team - 1)); pair < offsets[state + 1]; pair += team) {
+        for (Index pair = offsets[heat] + (threadIdx.x & (team - 1)); pair < offsets[heat + 1]; pair += team) {
             double total = 0.0, carry = 0.0, mass = 0.0, size = 0.0, spread = 0.0, largest = 0.0;
             for (Index k = indptr[pair]; k < indptr[pair + 1]; ++k) {
                 const double reward = rewards ? rewards[k] : r[pair], weight = weights[k], there = high[indices[k]];

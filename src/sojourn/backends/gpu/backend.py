@@ -12,6 +12,7 @@ import numpy as np
 from sojourn.backends.gpu.card import open_card
 from sojourn.backends.gpu.costs import make_room
 from sojourn.backends.gpu.evaluation import Evaluator
+from sojourn.backends.gpu.greedy import Greedy
 from sojourn.backends.gpu.launcher import FLOAT, Launcher
 from sojourn.backends.gpu.matrix import Matrix, team_bits_for
 from sojourn.backends.protocol import Backend, Effort, Sweep, Vector
@@ -37,8 +38,7 @@ class GpuBackend:
         self._rows, self._card, self._host = rows, card, cache(open_host)
         self._launcher = Launcher(card, rows.indptr.dtype)
         self._matrix = Matrix.of(self._launcher, rows)
-        self._offsets = card.resident(rows.offsets, self._launcher.index)
-        self._team_bits = team_bits_for(self.choices, self._matrix.lane_bits)
+        self._greedy = Greedy(rows, self._matrix)
         self._evaluator = Evaluator(rows, self.gamma, self._matrix, self._host)
         self._r, self._entry_rewards = card.resident(rows.r, FLOAT), rows.rewards
         self._paid_host: Backend | None = None
@@ -65,7 +65,7 @@ class GpuBackend:
         return self._launcher.extremes(vector)[2:]
 
     def total(self, vector: Vector) -> float:
-        return float(vector.sum())
+        return self._launcher.extremes(vector if vector.dtype == FLOAT else vector.astype(FLOAT)).first
 
     def greedy(self, v: Vector | None) -> Sweep:
         out, policy = self._launcher.empty(self.n_states), self._card.cupy.empty(self.n_states, self._launcher.index)
@@ -74,8 +74,7 @@ class GpuBackend:
 
     def back_up(self, v: Vector | None, out: Vector, policy: Vector, report: bool) -> None:
         """Launch a greedy sweep, without waiting for it."""
-        bits, tally = self._team_bits, self._launcher.report if report else None
-        self._matrix.run("greedy", bits, v, bits, self._offsets, self._r, self.gamma, v, out, policy, tally)
+        self._greedy.launch(self._r, self.gamma, v, out, policy, report)
 
     def propagate(self, policy: Vector, x: Vector) -> Vector:
         return self._matrix.under(policy).step(self.gamma, x, self._launcher.empty(len(x)))
@@ -114,8 +113,8 @@ class GpuBackend:
         weights = self._card.resident(rows.given, FLOAT)
         rewards = None if self._entry_rewards is None else self._card.resident(self._entry_rewards, FLOAT)
         out, bits = launcher.empty(rows.n_pairs), team_bits_for(self.choices, 0)
-        model = self._offsets, matrix.indptr, matrix.indices, weights, self._r, rewards, self.gamma
-        launcher.run(
-            "advantages", rows.n_states, bits, bits, *model, high, low, float(rows.wobble), out, launcher.report
-        )
+        offsets, states, _ = self._greedy.heats
+        model = offsets, states, matrix.indptr, matrix.indices, weights, self._r, rewards, self.gamma
+        count, wobble = len(offsets) - 1, float(rows.wobble)
+        launcher.run("advantages", count, bits, bits, *model, high, low, wobble, out, launcher.report)
         return out, launcher.tally().high

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from sojourn.models.rows import Rows
 _JACOBI_STEPS = 200  # about what a Krylov solve costs
 _LONGEST_BURST = 4  # Jacobi steps between two waits for the card
 _WORTH_A_WAIT = 8_000_000  # entries
+_QUICK_BURST = 16  # and between two waits where they are replayed
 
 # Products on the card that take about as long as the CPU's elimination of a narrow chain, and as its Krylov solve.
 _TRIAL = 1000
@@ -85,19 +87,16 @@ class Evaluator:
         """Sorted on the host. Adding into successors on the card would make the sums differ from run to run."""
         chain = self._rows.take(self._pairs(policy))
         flipped = chain.matrix().tocsc()
-        return Matrix.of(
-            self._launcher, Rows(chain.offsets, flipped.indptr, flipped.indices, flipped.data, chain.r, flipped.data)
-        )
+        rows = Rows(chain.offsets, flipped.indptr, flipped.indices, flipped.data, chain.r, flipped.data)
+        return replace(Matrix.of(self._launcher, rows), quick=False)  # or a graph would keep every such copy
 
 
 def _jacobi(chain: Matrix, gamma: float, rhs: Vector, size: float, tol: float) -> Vector | None:
-    buffers = [chain.launcher.empty(chain.n) for _ in range(2)]
-    burst = min(1 + _WORTH_A_WAIT // len(chain.p), _LONGEST_BURST)
+    buffers, rhs = (chain.vector("even"), chain.vector("odd")), chain.placed("rhs", rhs)
+    burst = _QUICK_BURST if chain.quick else min(1 + _WORTH_A_WAIT // len(chain.p), _LONGEST_BURST)
 
     def steps(x: Vector) -> tuple[Vector, float, float]:
-        for left in reversed(range(burst)):
-            buffers.reverse()
-            x = chain.step(gamma, x, buffers[0], rhs=rhs, report=not left)
-        return x, *chain.launcher.tally()[2:]
+        return chain.steps(gamma, x, burst, buffers, rhs=rhs, report=True), *chain.launcher.tally()[2:]
 
-    return linear.jacobi(steps, rhs, gamma, tol, size, _JACOBI_STEPS / burst, gamma < 1)
+    x = linear.jacobi(steps, rhs, gamma, tol, size, _JACOBI_STEPS / burst, gamma < 1)
+    return x.copy() if chain.quick and x is not None else x

@@ -20,15 +20,13 @@ class Krylov:
     """One chain's equations."""
 
     def __init__(self, chain: Matrix, gamma: float, diagonal: Vector) -> None:
-        self._chain, self._gamma, self._diagonal = chain, gamma, diagonal
+        self._chain, self._gamma, self._diagonal = chain, gamma, chain.placed("diagonal", diagonal)
         self._launcher = chain.launcher
-        self._buffers = [self._launcher.empty(chain.n) for _ in range(2)]
+        self._buffers = chain.vector("even"), chain.vector("odd")
 
     def _steps(self, x: Vector, count: int, rhs: Vector = None) -> Vector:
         """x <- rhs + G x, `count` times. The result is in a buffer."""
-        for turn in range(count):
-            x = self._chain.step(self._gamma, x, self._buffers[turn % 2], rhs=rhs, diagonal=self._diagonal)
-        return x
+        return self._chain.steps(self._gamma, x, count, self._buffers, rhs=rhs, diagonal=self._diagonal)
 
     def _apply(self, y: Vector, out: Vector, other: Vector) -> tuple[float, float]:
         """out = (I - G^m) y; returns out . other and out . out."""
@@ -41,9 +39,9 @@ class Krylov:
         `size` is the largest |rhs|, by which the system is scaled so that no product overflows.
         """
         launcher, combine, tol = self._launcher, self._launcher.combine, max(tol / size, 1e-15)
-        residual = rhs / size / self._diagonal
-        y = launcher.cupy.zeros(len(rhs))
-        shadow, direction, image, second = (launcher.empty(len(rhs)) for _ in range(4))
+        y, residual, direction = map(self._chain.vector, ("y", "residual", "direction"))
+        y[:], residual[:] = 0.0, rhs / size / self._diagonal
+        shadow, image, second = (launcher.empty(len(rhs)) for _ in range(3))
         least, rho, shadow_length = math.inf, 0.0, 0.0
         for _ in range(products // (2 * _DEGREE)):
             if not rho:  # at first, and after a breakdown

@@ -18,6 +18,7 @@ _PER_LANE = 4  # entries of a mean row, which a lane loads in one go
 _WARP_BITS = 5
 _BLOCK_BITS = THREADS.bit_length() - 1
 _ROUNDS_IN_A_BLOCK = 3  # rows that each group of lanes must have, for barriers between warps to pay
+_QUICK_ENTRIES = 1_000_000  # of a chain whose step should take less time than Python takes to launch it
 
 
 def _bits_for(count: float) -> int:
@@ -48,6 +49,7 @@ class Matrix:
     indptr: Vector
     indices: Vector
     p: Vector
+    quick: bool = False  # whether runs of steps are replayed as graphs, for which their vectors must stay in place
     pieces: Vector = None  # those within the rows that are far longer than the rest, if any is
     owners: Vector = None  # the state of each piece
     policy: Vector = None
@@ -56,7 +58,9 @@ class Matrix:
     def of(cls, launcher: Launcher, rows: Rows) -> Self:
         card, lane_bits = launcher.card, lane_bits_for(rows)
         arrays = (rows.indptr, launcher.index), (rows.indices, STATE), (rows.p, FLOAT)
-        matrix = cls(launcher, rows.n_states, lane_bits, *(card.resident(*each) for each in arrays))
+        indptr, indices, p = (card.resident(*each) for each in arrays)
+        quick = rows.n_states * rows.n_entries <= _QUICK_ENTRIES * rows.n_pairs
+        matrix = cls(launcher, rows.n_states, lane_bits, indptr, indices, p, quick)
         limit = 2 * PIECE << lane_bits  # as in `row_sum`
         if rows.longest <= limit:
             return matrix
@@ -68,8 +72,8 @@ class Matrix:
         states = np.searchsorted(rows.offsets, long.astype(rows.offsets.dtype), "right") - 1
         return replace(matrix, pieces=card.upload(pieces, launcher.index), owners=card.upload(states[row], STATE))
 
-    def run(self, name: str, bits: int, x: Vector, *arguments: object, without_loops: bool = False) -> None:
-        """Launch `step` or `greedy`, which is to multiply the rows by x."""
+    def run(self, name: str, count: int, bits: int, x: Vector, *arguments: object, without_loops: bool = False) -> None:
+        """Launch `step` or `greedy` on `count` states; it is to multiply the rows by x."""
         launcher, sums = self.launcher, None
         if self.pieces is not None and x is not None:
             name, sums = f"{name}_ragged", launcher.empty(len(self.p) // PIECE)
@@ -77,7 +81,7 @@ class Matrix:
             launcher.run(
                 "sum_pieces", len(self.pieces), _WARP_BITS, self.pieces, skipped, self.indices, self.p, x, sums
             )
-        launcher.run(name, self.n, bits, self.lane_bits, self.indptr, self.indices, self.p, sums, *arguments)
+        launcher.run(name, count, bits, self.lane_bits, self.indptr, self.indices, self.p, sums, *arguments)
 
     def step(
         self, gamma: float, x: Vector, out: Vector, *, rhs: Vector = None, diagonal: Vector = None, report: bool = False
@@ -87,8 +91,39 @@ class Matrix:
         With `report`, the launcher's tally has the extremes of out - x.
         """
         arguments = self.policy, diagonal, gamma, rhs, x, out, self.launcher.report if report else None
-        self.run("step", self.lane_bits, x, *arguments, without_loops=diagonal is not None)
+        self.run("step", self.n, self.lane_bits, x, *arguments, without_loops=diagonal is not None)
         return out
+
+    def vector(self, name: str) -> Vector:
+        """Room for a number per state. A quick chain has one such vector by each name for the whole solve."""
+        return self.launcher.kept(name, self.n) if self.quick else self.launcher.empty(self.n)
+
+    def placed(self, name: str, values: Vector) -> Vector:
+        """The values where `steps` can find them again. They must not be changed."""
+        if not self.quick:
+            return values
+        kept = self.launcher.kept(name, self.n, values.dtype)
+        kept[:] = values
+        return kept
+
+    def steps(
+        self, gamma: float, x: Vector, count: int, buffers: tuple[Vector, Vector], *, rhs: Vector = None,
+        diagonal: Vector = None, report: bool = False,
+    ) -> Vector:  # fmt: skip
+        """`count` times `step`, into each buffer in turn. Only the last reports."""
+        turns = buffers[::-1] if x is buffers[0] else buffers
+
+        def launch() -> None:
+            for done in range(count):
+                source, reports = turns[1 - done % 2] if done else x, report and done == count - 1
+                self.step(gamma, source, turns[done % 2], rhs=rhs, diagonal=diagonal, report=reports)
+
+        if self.quick:
+            arrays = self.p, self.indptr, self.policy, x, rhs, diagonal, *turns[:count]
+            self.launcher.replay((gamma, count, report, *map(id, arrays)), launch)
+        else:
+            launch()
+        return turns[(count - 1) % 2]
 
     def diagonal(self, gamma: float) -> Vector:
         """Of I - gamma P: summed from the moves that leave, since 1 - p would cancel. An end, where it is 0, gets 1."""
@@ -103,9 +138,14 @@ class Matrix:
         return self if len(self.indptr) == self.n + 1 else replace(self, policy=policy)
 
     def packed(self) -> Self:
-        """The same chain with its rows side by side, so that many steps read nothing else."""
-        if self.policy is None or self.pieces is not None:
+        """The same chain with its rows side by side, so that many steps read nothing else.
+
+        Those of a quick chain fit the card's cache wherever they lie, so it only has its policy put in place.
+        """
+        if self.policy is None:
             return self
+        if self.quick or self.pieces is not None:
+            return replace(self, policy=self.placed("policy", self.policy))
         launcher, cupy = self.launcher, self.launcher.cupy
         lengths = cupy.empty(self.n + 1, launcher.index)
         launcher.run("measure", self.n, 0, self.indptr, self.policy, lengths)
