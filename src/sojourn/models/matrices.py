@@ -61,7 +61,7 @@ def read_matrix(value: Any, name: str) -> Matrix:
         return _from_sparse(value, name)
     dense = value if isinstance(value, np.ndarray) and type(value) is np.ndarray and value.dtype == float else None
     dense = as_numbers(value, name) if dense is None else dense
-    if dense.size == 0:
+    if dense.size == 0 and not (dense.ndim == 2 and dense.shape[1]):  # a rank's block may have no rows
         raise ModelError(f"{name} is empty, with shape {dense.shape}. A model needs at least one state and action.")
     if dense.ndim < 2:
         raise ModelError(f"{name} has shape {dense.shape}, but must be a matrix. Give one row per state.")
