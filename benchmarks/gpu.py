@@ -24,9 +24,9 @@ import workloads
 from scipy import sparse
 
 import sojourn as sj
-from sojourn.backends.choice import gpu_if_faster, open_backend
+from sojourn.backends.choice import open_backend
 from sojourn.backends.gpu.card import open_card
-from sojourn.backends.gpu.costs import needed_bytes
+from sojourn.backends.gpu.costs import needed_bytes, typical_sweeps, worth_taking
 from sojourn.kernels.threads import thread_count
 
 TOL = 1e-6
@@ -171,7 +171,7 @@ class Result:
 def measure(family, size, rate):
     work = workloads.build(family, size)
     model = build(work)
-    auto = "gpu" if gpu_if_faster(model.rows, "auto") == "gpu" else "cpu"
+    auto = "gpu" if worth_taking(model.rows, typical_sweeps(model.rows), 1) else "cpu"
     expected = solve(model, HOST)
     check(solve(model, "gpu"), expected)
     return Result(

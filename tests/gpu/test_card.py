@@ -1,6 +1,7 @@
 """What stays on the card, what is refused, and when "auto" takes it."""
 
 import gc
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from scipy import sparse
 import sojourn as sj
 from sojourn.backends import choice
 from sojourn.backends.gpu import card, costs
+from sojourn.backends.gpu.backend import GpuBackend
 
 
 def traffic(stand_in, job):
@@ -35,10 +37,9 @@ def pool(cupy):
 @pytest.mark.parametrize("sense", ["max", "min"])
 def test_the_rows_are_uploaded_once(stand_in, sense):
     model = random_model(130, 2, 40, 0.5).model(sense=sense)
-    rewards = model.r.nbytes * (sense == "min")  # which are negated for each solve
     assert traffic(stand_in, lambda: sj.solve(model, device="gpu")) > 12 * model.rows.n_entries
-    assert traffic(stand_in, lambda: sj.solve(model.replace(gamma=0.6), device="gpu")) == rewards
-    assert traffic(stand_in, lambda: sj.sweep(model, [0.1, 0.2], device="gpu")) == 2 * rewards + 8 * 130  # one guess
+    assert traffic(stand_in, lambda: sj.solve(model.replace(gamma=0.6), device="gpu")) == 0
+    assert traffic(stand_in, lambda: sj.sweep(model, [0.1, 0.2], device="gpu")) == 8 * 130  # one guess
 
 
 def test_the_rows_are_freed_with_the_model(pool):
@@ -98,14 +99,98 @@ def test_another_model_makes_way(stand_in, monkeypatch):
 def slow_host(monkeypatch):
     monkeypatch.setattr(costs, "_HOST_RATE", 1.0)
     monkeypatch.setattr(choice, "SMALL", 100)
+    monkeypatch.setattr(choice, "is_small", lambda _: True)  # so that the CPU compiles nothing
 
 
-@pytest.mark.parametrize(
-    "verb", [sj.solve, sj.solve_average, lambda m: sj.sweep(m, [0.5]), lambda m: sj.solve_horizon(m, 8)]
-)
-def test_auto_takes_a_card_that_pays(cupy, slow_host, verb):
-    verb(model := spread(130))
+# Each with its value in every state of `spread`.
+VERBS = [
+    (lambda model, **device: sj.solve(model, **device).values, 2),
+    (lambda model, **device: sj.solve_average(model, **device).gain.values, 1),
+    (lambda model, **device: sj.sweep(model, iter([0.5, 0.75]), **device).solutions[1].values, 4),
+    (lambda model, **device: sj.solve_horizon(model, 8, history=False, **device).values, 2 - 2**-7),
+]
+
+
+@pytest.mark.parametrize(("verb", "value"), VERBS)
+def test_auto_takes_a_card_that_pays(cupy, slow_host, verb, value):
+    assert verb(model := spread(130)) == pytest.approx(value)
     assert card.open_card().holds(model.rows.p)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_the_audit_passes_rewards_that_cancel(cupy, slow_host, gamma):
+    rng = np.random.default_rng(0)
+    P, r = rng.random((20, 3, 20)), rng.normal(size=(20, 3, 20)) * 10.0 ** rng.integers(-9, 9, (20, 3, 1))
+    rows = sj.MDP(P, r, gamma, normalize=True).rows
+    assert choice.guarding_the_card(choice.gpu_if_faster)(rows, "auto") == "gpu"
+
+
+def after_greedy(monkeypatch, mishap):
+    real = GpuBackend.greedy
+
+    def greedy(backend, v):
+        sweep = real(backend, v)
+        mishap(backend, sweep)
+        return sweep
+
+    monkeypatch.setattr(GpuBackend, "greedy", greedy)
+
+
+@pytest.mark.parametrize(("verb", "value"), VERBS)
+def test_memory_runs_out_in_mid_solve(pool, cupy, slow_host, monkeypatch, verb, value):
+    model, before, sweeps = spread(130), pool.used_bytes(), []
+
+    def exhaust(*_):
+        sweeps.append(None)
+        if len(sweeps) > 1:  # the first is the audit's
+            cupy.empty(1 << 42)
+
+    after_greedy(monkeypatch, exhaust)
+    assert verb(model) == pytest.approx(value)
+    assert len(sweeps) == 2
+    with pytest.raises(sj.ModelError, match=r"GPU ran out of memory during the solve.*device='cpu'"):
+        verb(model, device="gpu")
+    assert pool.used_bytes() == before
+    assert not card.shunned
+
+
+def test_auto_leaves_a_card_that_computes_wrongly(cupy, slow_host, monkeypatch, caplog):
+    def corrupt(_, sweep):
+        sweep.values[77:78] += 1e-9
+
+    monkeypatch.setattr(card, "shunned", False)
+    after_greedy(monkeypatch, corrupt)
+    for _ in range(2):
+        assert abs(sj.solve(spread(130), tol=1e-12).values - 2).max() <= 1e-12
+    assert caplog.text.count("The GPU failed, so the CPU takes over: its sweep differs") == 1
+
+
+def test_auto_survives_a_refusal_that_only_the_card_makes(cupy, slow_host, monkeypatch):
+    def refuse(backend, _):
+        if backend.gamma == 0.75:  # which is not the audit's
+            raise sj.AccuracyError("No bound could be proven")
+
+    after_greedy(monkeypatch, refuse)
+    model = spread(130).replace(gamma=0.75)
+    with pytest.raises(sj.AccuracyError):
+        sj.solve(model, device="gpu")
+    assert sj.solve(model).values == pytest.approx(4)
+    assert not card.shunned
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_leaves_the_card_alone(cupy, slow_host):
+    sj.solve(model := spread(130), device="gpu")
+    if not (child := os.fork()):
+        passed = False
+        try:
+            with pytest.raises(sj.ModelError, match=r"forked.*spawn"):
+                sj.solve(model, device="gpu")
+            passed = sj.solve(model)[0] == pytest.approx(2)
+        finally:
+            os._exit(not passed)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_auto_leaves_a_card_without_room(pool, slow_host):
@@ -118,7 +203,7 @@ def shaped(entries):
     """Rows of 8 actions and 10 successors that take no memory."""
     numbers = {"offsets": entries // 80, "indptr": entries // 10, "indices": entries, "p": entries, "r": entries // 10}
     arrays = {name: np.broadcast_to(np.int32(0), count) for name, count in numbers.items()}
-    return SimpleNamespace(**arrays, n_states=entries // 80, n_pairs=entries // 10)
+    return SimpleNamespace(**arrays, n_states=entries // 80, n_pairs=entries // 10, given=None, rewards=None)
 
 
 def test_start_up_and_upload_count(monkeypatch):
@@ -137,10 +222,10 @@ def test_start_up_and_upload_count(monkeypatch):
 def test_auto_does_not_import_cupy_for_a_modest_model():
     probe = """
 import sys, numpy as np, scipy.sparse, sojourn as sj
-from sojourn.backends.choice import gpu_if_faster
+from sojourn.backends.choice import gpu_if_faster, guarding_the_card
 sj.solve(sj.examples.study())
 assert "sojourn.backends.gpu" not in sys.modules
-assert gpu_if_faster(sj.MRP(scipy.sparse.eye_array(200_000), 1, 0.9).rows, "auto") == "auto"
+assert guarding_the_card(gpu_if_faster)(sj.MRP(scipy.sparse.eye_array(200_000), 1, 0.9).rows, "auto") == "auto"
 assert "cupy" not in sys.modules and not sys.modules["sojourn.backends.gpu.card"].shunned
 """
     subprocess.run([sys.executable, "-c", probe], check=True)

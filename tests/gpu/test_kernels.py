@@ -76,6 +76,22 @@ def test_very_long_rows_are_summed_in_pieces(monkeypatch, lane_bits, index):
     check_products(rows)
 
 
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize(("lane_bits", "team_bits"), [(0, 0), (1, 3)])
+def test_crowded_states_are_cut_into_heats(monkeypatch, lane_bits, team_bits, index):
+    monkeypatch.setattr(rows_module, "index_type", lambda _: index)
+    share(monkeypatch, lane_bits, team_bits)
+    counts = [1, 900, 2, 64, 65, 1, 300]
+    rows = ragged(counts, [1200] + [2] * (sum(counts) - 1))
+    backend, v = open_backend(rows, 0.9, "gpu"), np.random.default_rng(2).normal(size=len(counts))
+    assert np.diff(backend.download(backend._greedy.heats.offsets)).max() <= 64
+    check_products(rows)
+    found, _ = backend.advantages(backend.upload(v), backend.zeros())
+    np.testing.assert_allclose(
+        backend.download(found), rows.r + 0.9 * dense(rows) @ v - np.repeat(v, counts), atol=1e-13
+    )
+
+
 @pytest.mark.parametrize(
     ("choices", "length", "lanes", "team"),
     [(1, 2, 1, 1), (4, 3, 1, 4), (8, 10, 4, 32), (100, 40, 16, 256), (760, 7, 2, 256), (3, 900, 32, 32)],

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import sojourn as sj
 from sojourn.backends.choice import open_backend
-from sojourn.backends.gpu import evaluation, krylov
+from sojourn.backends.gpu import evaluation, krylov, matrix
 from sojourn.models import rows as rows_module
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -117,10 +117,26 @@ def residual_of(P, gamma, transpose=False, tol=1e-9, scale=1.0):
         ({1: 0.3, -1: 0.2, 12: 0.4, -12: 0.1}, True, 1e300),
     ],
 )
-def test_slow_chains_are_evaluated_on_the_card(moves, transpose, scale):
+def test_slow_chains_are_evaluated_on_the_card(monkeypatch, moves, transpose, scale):
+    if scale != 1:
+        monkeypatch.setattr(matrix, "_QUICK_ENTRIES", 0)
     share, on_host = residual_of(walk(150, moves), 0.9999, transpose, scale=scale)
     assert share <= 1.1
     assert not on_host
+
+
+@pytest.mark.parametrize(("gamma", "reach"), [(0.9, 12), (0.9999, 30)])
+def test_replayed_steps_follow_each_new_policy(stand_in, monkeypatch, gamma, reach):
+    dense, launches = random_model(300, 20, 3, gamma, reach=reach), []
+    expected = dense.optimum()
+    for entries in (0, matrix._QUICK_ENTRIES):
+        monkeypatch.setattr(matrix, "_QUICK_ENTRIES", entries)
+        before, captured = stand_in.stream.launches, stand_in.stream.captured
+        solution = sj.solve(dense.model(), tol=1e-4, device="gpu")
+        launches.append(stand_in.stream.launches - before)
+        assert abs(solution.values - expected).max() <= solution.error_bound + 1e-7
+    assert launches[1] < launches[0] / 2
+    assert stand_in.stream.captured - captured < 100  # each run of steps is recorded once, not once per policy
 
 
 def test_a_transposed_hub_is_a_long_row():

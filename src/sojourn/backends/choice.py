@@ -83,9 +83,10 @@ def gpu_if_faster(rows: Rows, device: str, solves: int = 1, sweeps: int | None =
     """Turn "auto" into "gpu" where that is clearly faster, start-up and upload included; leave any other as it is.
 
     The job is that many `solves`, or else `sweeps`. It brings `results` vectors of values back to the host.
+    Only a caller under `guarding_the_card` gets the card, and only once it has swept these rows as the CPU does.
     """
-    attempt = _attempt.get() or _Attempt()
-    if device != "auto" or rows.n_entries <= SMALL or not attempt.offered:
+    attempt = _attempt.get()
+    if device != "auto" or rows.n_entries <= SMALL or attempt is None or not attempt.offered:
         return device
     from sojourn.backends.gpu import card, costs, failures
 

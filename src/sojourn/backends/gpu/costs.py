@@ -25,7 +25,7 @@ _CORE_RATE, _HOST_RATE = 8e9, 8e10
 _BUS_RATE = 8e9
 _CARD_RATE = 5e11
 _MARGIN = 1.5  # how much faster the card must promise to be
-_AUDIT = 2  # sweeps on the CPU that follow an upload
+_AUDIT_SWEEPS, _AUDIT_PER_STATE = 2, 1e-7  # on the CPU, and seconds more, to check the card after an upload
 
 
 def _arrays(rows: Rows) -> list[tuple[Array, np.dtype[Any]]]:
@@ -75,9 +75,10 @@ def _pays(rows: Rows, sweeps: float, results: int, card: Card | None) -> bool:
     """`results` is how many vectors of values come back, each with its policy."""
     swept = sweeps * _size(_arrays(rows))
     on_host = swept / min(thread_count() * _CORE_RATE, _HOST_RATE)
-    moved = _size(_arrays(rows), card) + 16 * results * rows.n_states
+    moved = _size(_arrays(rows) + _refining_arrays(rows), card) + 16 * results * rows.n_states
     on_card = (card is None) * _START + _SOLVE + sweeps * _SWEEP + moved / _BUS_RATE + swept / _CARD_RATE
-    on_card += (card is None or not card.holds(rows.indices)) * _AUDIT * on_host / sweeps
+    if card is None or not card.holds(rows.indices):
+        on_card += _AUDIT_SWEEPS * on_host / sweeps + _AUDIT_PER_STATE * rows.n_states
     return _MARGIN * on_card < on_host
 
 
