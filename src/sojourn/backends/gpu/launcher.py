@@ -57,7 +57,8 @@ class Launcher:
         `job` may only allocate and call `run`. The graph keeps its arrays alive, so `key` can name them by id.
         """
         if key not in self._graphs:
-            self._noted = launches = []
+            launches: list[Launch] = []
+            self._noted = launches
             try:
                 job()
             finally:
