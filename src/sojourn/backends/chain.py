@@ -57,7 +57,7 @@ class Chains:
         self._rows = rows
         self._copies = rows.n_pairs >= _COPY_FROM * rows.n_states and rows.n_entries >= 4 * rows.n_pairs
         self._compacted = self._copies
-        self._parts = Parts(rows.indptr.take(rows.offsets), rows.n_states / rows.n_pairs)
+        self._parts = Parts(rows.indptr.take(rows.offsets), rows.n_states / max(rows.n_pairs, 1))
         self._held = np.empty(0, dtype=rows.pattern[0].dtype)
         self._chain: Chain | None = None
 

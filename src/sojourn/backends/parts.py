@@ -25,7 +25,7 @@ class Parts:
         lead = min(_HEAD_START / max(cost, 1), 0.25)
         shares = lead + (1 - lead) * np.arange(1, count) / count
         cuts = np.searchsorted(before, (shares * work).astype(before.dtype)).tolist()
-        self.ranges = list(pairwise(sorted({0, n, *cuts})))
+        self.ranges = list(pairwise(sorted({0, n, *cuts}))) or [(0, 0)]  # a rank may have no states
 
     @classmethod
     def whole(cls, n: int) -> Parts:

@@ -105,7 +105,7 @@ class Sharing(Sweeper):
 
 
 def sweeper_for(rows: Rows, gamma: float, parts: Parts, chains: Chains) -> Sweeper:
-    choices, length = rows.n_pairs / rows.n_states, rows.n_entries / rows.n_pairs
+    choices, length = rows.n_pairs / max(rows.n_states, 1), rows.n_entries / max(rows.n_pairs, 1)
     if choices >= 12 and length >= 2.5 and (sharing := Sharing.attempt(rows, gamma, parts)):
         return sharing
     return Skipping(rows, gamma, parts, chains) if choices >= 3 and length >= 5 else Sweeper(rows, gamma, parts)

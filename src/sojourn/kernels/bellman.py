@@ -194,19 +194,19 @@ def step(
 @fused_kernel
 def stride(
     first: int, last: int, starts: Ints, stops: Ints, indices: Ints, p: Floats, ordered: bool, gamma: float,
-    length: float, centre: float, residual: Floats, out: Floats, x: Floats,
+    length: float, centre: float, residual: Floats, seen: Floats, out: Floats, x: Floats,
 ) -> tuple[float, ...]:  # fmt: skip
     """A Jacobi step stretched to `length`: out = residual - length A residual, where A = I - gamma P.
 
-    `x` is kept one plain step ahead. Returns the extremes of `out`; then, for a = residual - centre and b = A a, the
-    sums of a, b, a b and b b.
+    `seen` is the residual as `indices` number it. `x` is kept one plain step ahead. Returns the extremes of `out`;
+    then, for a = residual - centre and b = A a, the sums of a, b, a b and b b.
     """
     low, high = np.inf, -np.inf
     total = total_image = cross = square = 0.0
     for at in range(first, last):
         row = np.uint64(at)
         own = residual[row]
-        image = own - gamma * _mean(starts[row], stops[row], indices, p, residual, ordered)
+        image = own - gamma * _mean(starts[row], stops[row], indices, p, seen, ordered)
         left = own - length * image
         out[row] = left
         x[row] += (length - 1.0) * own + left
