@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import sojourn as sj
 from sojourn.io import container
-from sojourn.io.binary import count_states, read_block, read_part
+from sojourn.io.binary import read_block, read_part
 
 INDICES = "offsets", "indptr", "indices"
 FIXTURE = Path(__file__).parent / "data" / "version1.sojourn"
@@ -65,12 +65,7 @@ def test_a_block_holds_just_its_states(path, first, stop):
     model = ring(10)
     sj.save(model, path)
     block, pairs = read_block(path, first, stop), slice(model.offsets[first], model.offsets[stop])
-    assert (count_states(path), block.n_states, block.rows.first_state, block.rows.n_states) == (
-        10,
-        10,
-        first,
-        stop - first,
-    )
+    assert (block.n_states, block.rows.first_state, block.rows.n_states) == (10, first, stop - first)
     assert np.array_equal(block.P.toarray(), model.P.toarray()[pairs]) and np.array_equal(block.r, model.r[pairs])
     assert (block.gamma, block.terminal) == (0.9, [3])
 

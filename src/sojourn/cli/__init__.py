@@ -19,7 +19,8 @@ from sojourn.cli import commands, ranks
 from sojourn.errors import ModelError, SojournError
 
 _ARGUMENT = re.compile(
-    r"""(?<![\w(.'"])(?P<name>[a-z_]+)=(?P<value>True|False|\[[^]]*\]|'[^']*'|"[^"]*"|\d+(\.\d+)?)?"""
+    r"""(?<!\w)'[^']*'(?!\w)|"""  # a quoted label is passed over
+    r"""(?<![\w(.'"/])(?P<name>[a-z_]+)=(?P<value>True|False|\[[^]]*\]|'[^']*'|"[^"]*"|\d+(\.\d+)?)?"""
 )
 _ITEM = re.compile(r"""'[^']*'|"[^"]*"|[^\s,]+""")
 _CALLS = {"solve_horizon": "--horizon", "solve_average": "--average"}
@@ -81,7 +82,7 @@ def in_option_terms(message: str, app: typer.Typer) -> str:
     switches = {flag: getattr(option, "is_flag", False) for option in command.params for flag in option.opts}
 
     def as_option(match: re.Match[str]) -> str:
-        flag, value = "--" + match["name"].replace("_", "-"), match["value"] or ""
+        flag, value = "--" + (match["name"] or "").replace("_", "-"), match["value"] or ""
         if flag not in switches or (switches[flag] and value == "False"):
             return match[0]
         if switches[flag] or not value:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import sojourn as sj
+from sojourn.backends.choice import check_device
 from sojourn.cli.output import show
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.io.results import check_result_path
@@ -17,6 +18,7 @@ from sojourn.models.finite import Model
 from sojourn.models.layout import Layout
 from sojourn.models.policies import Choices, Policy, read_policy
 from sojourn.models.results import bound_text
+from sojourn.solvers.questions import check_method
 
 _EXPLANATION_FORMS = {".txt": "text", ".md": "markdown", ".tex": "latex"}
 
@@ -46,7 +48,10 @@ class Request:
 
     def check(self, output: Path | None) -> None:
         """What can be refused before the model is read."""
-        if self.device == "mpi":
+        check_method(self.method)
+        if self.device != "mpi":
+            check_device(self.device)
+        else:
             self.allow("with --device mpi", "device", "gamma", "horizon", "history", "policy", "tol", "method")
             if self.policy == "-":
                 raise ModelError("Standard input reaches only one rank. Give --policy a file that all can read.")
@@ -188,13 +193,8 @@ def _average(model: Model, request: Request) -> _Answer:
         bias = np.asarray(result.bias)
     except AccuracyError as refusal:
         summary += f" {refusal}"
-    actions = (
-        _actions(model.layout, fixed)
-        if fixed
-        else result.policy.to_list()
-        if isinstance(result.policy, Policy)
-        else None
-    )
+    best = result.policy.to_list() if isinstance(result.policy, Policy) else None
+    actions = best if fixed is None else _actions(model.layout, fixed)
     columns = {"state": model.states, "gain": gain} | ({} if bias is None else {"bias": bias}) | _action_column(actions)
     record = _record(result, gain, actions, model.states) | {"gain": gain, "bias": bias}
     return _Answer(columns, record, summary, result.error_bound)

@@ -66,11 +66,6 @@ def read(path: Path, **overrides: Any) -> Model:
     return read_block(path, 0, None, **overrides)
 
 
-def count_states(path: PathLike) -> int:
-    """How many states the model in a file has, from its header alone."""
-    return Container(existing(path)).length("offsets") - 1
-
-
 def read_block(path: PathLike, first_state: int, stop: int | None, **overrides: Any) -> Model:
     """The states at positions `first_state:stop`, as `MDP.from_pairs(..., first_state=)` would hold them.
 

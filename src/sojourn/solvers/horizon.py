@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sojourn.backends.choice import guarding_the_card
+from sojourn.backends.choice import check_device, guarding_the_card
 from sojourn.errors import LabelError, ModelError
 from sojourn.kernels.arrays import Floats, Ints, frozen
 from sojourn.models import drafts
@@ -34,6 +34,7 @@ from sojourn.models.results import (
 )
 from sojourn.solvers.induction import Induction
 from sojourn.solvers.progress import Progress
+from sojourn.solvers.questions import refuse_options
 from sojourn.solvers.schedule import Schedule, blaming, read_steps
 
 
@@ -66,6 +67,10 @@ class HorizonSolution(Shown):
 
     `solution[state]` is the value at step 0. The optimal values and the policy's own lie within `error_bound` of
     `values`. `policy` is None for a model without actions, and `model` is the one in force at step 0.
+
+    >>> solution = solve_horizon(sj.MRP([[1]], r=[2], states=["on"]), 3)
+    >>> solution["on"], solution.values[2, "on"]
+    (6.0, 2.0)
     """
 
     model: Model
@@ -81,6 +86,12 @@ class HorizonSolution(Shown):
 
     def __getitem__(self, state: Any) -> float:
         return self.values[0][state]
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.values[0])
+
+    def __contains__(self, state: object) -> bool:
+        return state in self.states
 
     def _columns(self) -> dict[str, Any]:
         kept, n = self.values.shape
@@ -132,13 +143,18 @@ def solve_horizon(
         from sojourn.solvers.mpi.horizon import solve_horizon_together
 
         return solve_horizon_together(model, steps, final, history)
+    check_device(device)
     model, opening = _opening(model)
     if isinstance(opening, LQR):
         from sojourn.solvers.lqr_horizon import solve_lqr_horizon
 
+        refuse_options(opening, device=device != "auto")
         return solve_lqr_horizon(model, steps, final)
-    if (special := _special_solver(model)) is not None:
-        return special(model, read_steps(steps), final)
+    if _is_pomdp(model):
+        from sojourn.solvers.pomdp.horizon import solve_pomdp_horizon
+
+        refuse_options(model, device=device != "auto")
+        return solve_pomdp_horizon(model, read_steps(steps), final)
     schedule = Schedule(model, steps)
     first = schedule.first
     check_horizon(schedule, final, history, first.n_states)
@@ -184,17 +200,13 @@ def _opening(model: Any) -> tuple[Any, Any]:
     return (lambda step: model(step) if step else first), first
 
 
-def _special_solver(model: Any) -> Callable[[Any, int, Any], Any] | None:
-    """The solver of a model that is not a finite one. It is imported only when it is needed."""
+def _is_pomdp(model: Any) -> bool:
+    """A finite model is spared the import."""
     if isinstance(model, Model):
-        return None
+        return False
     from sojourn.models.pomdp import POMDP
 
-    if isinstance(model, POMDP):
-        from sojourn.solvers.pomdp.horizon import solve_pomdp_horizon
-
-        return solve_pomdp_horizon
-    return None
+    return isinstance(model, POMDP)
 
 
 def final_values(final: Any) -> Any:

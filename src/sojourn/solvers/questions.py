@@ -40,6 +40,12 @@ def check_method(method: str) -> None:
         raise ModelError(f"method is {method!r}. Choose from {', '.join(map(repr, METHODS))}.")
 
 
+def refuse_options(model: object, **given: bool) -> None:
+    for name, is_given in given.items():
+        if is_given:
+            raise ModelError(f"{name}= does not apply to this {type(model).__name__}. Leave it out.")
+
+
 def method_used(method: str, answer: Answer) -> str:
     """Both "auto" and the rational rescue are policy iteration, however roughly or exactly they evaluate."""
     return "policy_iteration" if method == "auto" or answer.precision == "rational" else method

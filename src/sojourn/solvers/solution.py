@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import LabelError, ModelError
-from sojourn.kernels.arrays import Array, frozen, largest_finite
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, frozen, largest_finite
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import MDP, Model
 from sojourn.models.labels import plain
@@ -32,11 +32,21 @@ from sojourn.models.results import (
 from sojourn.solvers.answer import Answer
 
 
+class _QMatrix(LabelledMatrix):
+    """Its bound covers the rounding of a huge penalty, which would leave the other entries no digits to print."""
+
+    printed_bound: float
+
+    def __repr__(self) -> str:
+        return repr(LabelledMatrix(self.values, self.rows, self.columns, self.name, self.printed_bound))
+
+
 class Solution(LabelledVector):
     """Values within `error_bound` of the truth in every state, and the policy that earns them.
 
-    `solution[state]` is a value and `solution[state, action]` a Q-value. `precision` says which arithmetic proved
-    the bound: "float64", "double-double" or "rational".
+    `solution[state]` is a value and `solution[state, action]` a Q-value. `values` is an array in the order of
+    `states`. `method` and `iterations` say how it was found, and `precision` which arithmetic proved the bound:
+    "float64", "double-double" or "rational".
 
     >>> solution = sj.solve(sj.examples.student_mdp())
     >>> round(solution["Class 3", "pub"], 6), solution.policy["Class 3"]
@@ -90,7 +100,16 @@ class Solution(LabelledVector):
         codes = model.layout.action_codes()
         table[model.rows.pair_states()[codes >= 0], codes[codes >= 0]] = self.q[codes >= 0]
         table[model.terminal_positions] = 0
-        return LabelledMatrix(table, model.states, model.actions, "q", self.error_bound)
+        matrix = _QMatrix(table, model.states, model.actions, "q", self._q_bound())
+        matrix.printed_bound = self.error_bound
+        return matrix
+
+    def _q_bound(self) -> float:
+        if self.values.dtype == object:
+            return 0.0
+        rows = self.model.rows
+        averaged = self._largest + (0.0 if rows.rewards is None else largest_finite(rows.r))
+        return 1.01 * (self.error_bound + rows.roundoff * averaged + UNIT_ROUNDOFF * largest_finite(self.q))
 
     def best_actions(self, state: Any) -> list[Any]:
         """The actions whose Q-value the bound cannot tell from the best.

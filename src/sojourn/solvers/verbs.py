@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
 from sojourn.backends.choice import check_device
-from sojourn.errors import ModelError
 from sojourn.kernels.arrays import Floats
 from sojourn.models.finite import Model
 from sojourn.models.policies import Choices, read_policy, require_model
 from sojourn.models.rationals import rational_chain, rational_rows
 from sojourn.solvers.optimum import Problem, optimise
-from sojourn.solvers.questions import check_method, method_used, optimum_class
+from sojourn.solvers.questions import check_method, method_used, optimum_class, refuse_options
 from sojourn.solvers.questions import discount_of as discount_of
 from sojourn.solvers.questions import read_tol as read_tol
 from sojourn.solvers.solution import Solution
@@ -63,7 +62,7 @@ def solve(
     """
     if not isinstance(model, Model) and device != "mpi":
         return _solve_other_kind(model, tol, method, device, exact, time_limit)
-    _refuse_options(model, time_limit=time_limit is not None)
+    refuse_options(model, time_limit=time_limit is not None)
     if device == "mpi":
         from sojourn.solvers.mpi.discounted import BEST, solve_together
 
@@ -81,12 +80,12 @@ def _solve_other_kind(model: Any, tol: Any, method: Any, device: str, exact: boo
         require_model(model)
     if isinstance(model, POMDP) and not isinstance(method, str) and time_limit is None:
         method, time_limit = "auto", method  # a POMDP has no methods, and its third argument is the time limit
-    _refuse_options(model, method=method != "auto", device=device != "auto", exact=exact)
+    refuse_options(model, method=method != "auto", device=device != "auto", exact=exact)
     if isinstance(model, POMDP):
         from sojourn.solvers.pomdp.anytime import solve_pomdp
 
         return solve_pomdp(model, tol, time_limit)
-    _refuse_options(model, time_limit=time_limit is not None)
+    refuse_options(model, time_limit=time_limit is not None)
     if isinstance(model, LQR):
         from sojourn.solvers.lqr import solve_lqr
 
@@ -124,12 +123,6 @@ def evaluate(
         choices.chain(mdp.rows), gamma, mdp.states, mdp.sense, lambda typed: rational_chain(mdp, choices, typed)
     )
     return _solution(mdp, problem, choices, tol, method, device, exact)
-
-
-def _refuse_options(model: object, **given: bool) -> None:
-    for name, is_given in given.items():
-        if is_given:
-            raise ModelError(f"{name}= does not apply to this {type(model).__name__}. Leave it out.")
 
 
 def _solution(
