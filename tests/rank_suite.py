@@ -3,8 +3,12 @@
 Rank 0 prints the name of each case that passes. The first failure on any rank ends the job.
 """
 
+import io
+import json
+import os
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 from unittest import mock
 
@@ -14,7 +18,7 @@ from backend_suite import CASES, Dense, Opened, Place, random_model, small_trans
 from scipy import sparse
 
 import sojourn as sj
-from sojourn import mpi
+from sojourn import cli, mpi
 from sojourn.backends.mpi.world import petsc, world
 from sojourn.io.binary import read_block
 
@@ -133,6 +137,45 @@ def slices_of_a_file(place):
     solution = sj.solve(block, device="mpi")
     close(solution, plain.values)
     assert solution.policy == plain.policy
+
+
+def labelled_model():
+    rows = [(f"s{state}", action, f"s{to}", p, r) for state, action, to, p, r in small_transitions(5, n=12)[0]]
+    return sj.MDP.from_transitions(rows, 0.5, [f"s{state}" for state in range(12)], terminal=["s11"])
+
+
+def printed(*arguments):
+    """What `sojourn solve --json` prints on this rank."""
+    words = ["sojourn", "solve", *map(str, arguments), "--json", "--device", "mpi"]
+    with mock.patch("sys.argv", words), redirect_stdout(io.StringIO()) as out, pytest.raises(SystemExit, match=r"^0$"):
+        cli.main()
+    assert bool(out.getvalue()) == (mpi.rank() == 0)
+    return json.loads(world().each(out.getvalue())[0])
+
+
+@case
+def the_command_over_a_horizon(place):
+    sj.save(model := labelled_model(), place.file)
+    for policy in (), ("--policy", "uniform"):
+        found = printed(place.file, "--horizon", 3, "--history", *policy)
+        true = sj.solve_horizon(sj.induce(model, "uniform") if policy else model, 3)
+        np.testing.assert_allclose(found["values_by_step"], true.values, atol=1e-12)
+        if policy:
+            assert found["policy"][10] == sj.evaluate(model, "uniform").policy["s10"]
+        else:
+            assert found["policy_by_step"] == [step.to_list() for step in true.policy]
+
+
+@case
+def settings_that_only_one_rank_has(place):
+    dense = random_model(10, 2, 2, 0.9)
+    block = place.built(dense)
+    with (
+        mock.patch.dict(os.environ, {"SOJOURN_THREADS": "many"} if place.last else {}),
+        pytest.raises(sj.ModelError, match="SOJOURN_THREADS"),
+    ):
+        sj.solve(block, device="mpi")
+    close(sj.solve(block, device="mpi"), dense.optimum())
 
 
 @case

@@ -1,6 +1,5 @@
 """Real ranks under mpiexec: the backend suite, the command, and errors that must end every rank."""
 
-import functools
 import json
 import os
 import re
@@ -8,13 +7,14 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
-from backend_suite import CASES, random_model, small_transitions
-from rank_suite import RANK_CASES
+from backend_suite import CASES, random_model
+from rank_suite import RANK_CASES, labelled_model
 
 import sojourn as sj
 from sojourn.io.container import Container, write_arrays
@@ -27,10 +27,9 @@ ENVIRONMENT = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
 DEADLOCK = 240  # seconds, which leave time to compile on a busy machine
+HAS_MPI = bool(MPIEXEC and find_spec("petsc4py") and find_spec("mpi4py"))
 
-needs_mpi = pytest.mark.skipif(
-    not (MPIEXEC and find_spec("petsc4py") and find_spec("mpi4py")), reason="needs mpiexec and the mpi extra"
-)
+needs_mpi = pytest.mark.skipif(not HAS_MPI, reason="needs mpiexec and the mpi extra")
 
 
 def run(ranks, *arguments, **variables):
@@ -56,49 +55,20 @@ def refused(result, message):
     assert result.stderr.count("\n") == 1 and result.stderr.startswith("Error: ") and message in result.stderr
 
 
-@functools.cache
-def suite(ranks):
-    return run(ranks, TESTS / "rank_suite.py")
-
-
-@needs_mpi
-@pytest.mark.parametrize("name", CASES | RANK_CASES)
-@pytest.mark.parametrize("ranks", [1, 2, 3])
-def test_suite(ranks, name):
-    result = suite(ranks)
-    assert name in result.stdout.split(), result.stderr
-    assert result.returncode or not result.stderr
+@pytest.fixture(scope="module", autouse=True)
+def suites(request):
+    """The selected suites, one after another. The first compiles on one core, so the tests of errors run beside it."""
+    tests = [item for item in request.session.items if getattr(item, "function", None) is test_suite]
+    with ThreadPoolExecutor(1) as pool:
+        sizes = sorted({test.callspec.params["ranks"] for test in tests}) if HAS_MPI else []
+        yield {ranks: pool.submit(run, ranks, TESTS / "rank_suite.py") for ranks in sizes}
+        pool.shutdown(cancel_futures=True)
 
 
 @pytest.fixture
 def file(tmp_path):
-    rows = [(f"s{state}", action, f"s{to}", p, r) for state, action, to, p, r in small_transitions(5, n=12)[0]]
-    model = sj.MDP.from_transitions(rows, 0.5, [f"s{state}" for state in range(12)], terminal=["s11"])
-    sj.save(model, tmp_path / "model.sojourn")
+    sj.save(labelled_model(), tmp_path / "model.sojourn")
     return tmp_path / "model.sojourn"
-
-
-@needs_mpi
-@pytest.mark.parametrize("ranks", [None, 3])
-def test_the_command_prints_and_writes_once(file, ranks):
-    output = file.with_name("values.json")
-    result = solve(ranks, file, "--gamma", "0.95", "--tol", "1e-10", "--json", "-o", output)
-    found, true = json.loads(result.stdout), sj.solve(sj.load(file, gamma=0.95), exact=True)
-    assert (result.returncode, result.stderr, found) == (0, "", json.loads(output.read_text()))
-    assert (found["states"], found["policy"]) == (list(true.states), true.policy.to_list())
-    assert abs(found["values"] - true.values.astype(float)).max() <= found["error_bound"] + 1e-13 <= 1e-10
-
-
-@needs_mpi
-@pytest.mark.parametrize("policy", [(), ("--policy", "uniform")])
-def test_the_command_over_a_horizon(file, policy):
-    found, model = json.loads(solve(2, file, "--horizon", 3, "--history", "--json", *policy).stdout), sj.load(file)
-    true = sj.solve_horizon(sj.induce(model, "uniform") if policy else model, 3)
-    np.testing.assert_allclose(found["values_by_step"], true.values, atol=1e-12)
-    if policy:
-        assert found["policy"][10] == sj.evaluate(model, "uniform").policy["s10"]
-    else:
-        assert found["policy_by_step"] == [step.to_list() for step in true.policy]
 
 
 @needs_mpi
@@ -128,16 +98,6 @@ def test_options_that_do_not_fit(file):
     assert misspelt.returncode == 2 and misspelt.stderr.count("No such option") == 1
 
 
-@needs_mpi
-def test_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    sj.save(random_model(20, 2, 2, 0.9).model(), "big.sojourn")
-    examples = re.findall(r"```python\n(.*?)```", (TESTS.parent / "docs" / "scale.md").read_text(), re.DOTALL)
-    result = run(2, "-c", "\n".join(examples))
-    assert (result.returncode, result.stdout, result.stderr) == (0, "100.0 stay\n", "")
-    assert sum(len(np.load(part)) for part in tmp_path.glob("values-*.npy")) == 20
-
-
 PROGRAM = """
 import os, sys
 import numpy as np
@@ -162,15 +122,32 @@ NO_MEMORY = "import sojourn.backends.mpi.halo as halo; halo.Halo.room = lambda s
         (THEIRS + "; rank = 1", "r = [np.nan]", "The reward of state 1"),  # on all three at once
         (NOT_STARTED, "1 / 0", "ZeroDivisionError"),
         (OURS, "sys.exit()", "Rank 1 has ended"),
+        (THEIRS, "sys.exit()", "Rank 1 has ended"),
+        (NOT_STARTED, "raise SystemExit(3)", "Rank 1 has ended"),
         (OURS, NO_MEMORY, "Rank 1 has run out of memory"),
     ],
-    ids=["bad block", "all blocks bad", "before MPI starts", "early exit", "out of memory"],
+    ids=["bad block", "all blocks bad", "before MPI starts", "exit", "exit before a call", "exit before MPI", "memory"],
 )
 def test_trouble_on_one_rank_of_a_program_ends_all(tmp_path, start, trouble, message):
     (tmp_path / "program.py").write_text(PROGRAM.format(start=start, trouble=trouble))
     result = run(3, tmp_path / "program.py")
     assert result.returncode and "solved" not in result.stdout
     assert result.stderr.count(message) == 1 and result.stderr.count("Traceback") <= 1
+
+
+@needs_mpi
+def test_ranks_that_work_apart_are_left_alone(tmp_path):
+    """One rank alone imports sojourn, and its child is no rank."""
+    program = f"""
+        import os, subprocess, sys
+        {NOT_STARTED}
+        if rank == 0:
+            import sojourn as sj
+            sj.save(sj.examples.study(), sys.argv[1])
+            subprocess.run([sys.executable, "-m", "sojourn", "solve", sys.argv[1]], check=True)
+    """
+    result = run(2, "-c", textwrap.dedent(program), tmp_path / "study.yaml")
+    assert (result.returncode, result.stderr) == (0, "") and "Mastery" in result.stdout
 
 
 def test_a_missing_extra_names_the_install_command():
@@ -182,3 +159,41 @@ def test_a_missing_extra_names_the_install_command():
         main()
     """
     refused(run(None, "-c", textwrap.dedent(program)), "micromamba install -c conda-forge petsc4py mpi4py mpich")
+
+
+@needs_mpi
+@pytest.mark.parametrize("name", CASES | RANK_CASES)
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_suite(suites, ranks, name):
+    result = suites[ranks].result()
+    assert name in result.stdout.split(), result.stderr
+    assert result.returncode or not result.stderr
+
+
+@needs_mpi
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_the_command_prints_and_writes_once(file, ranks):
+    output = file.with_name("values.json")
+    result = solve(ranks, file, "--gamma", "0.95", "--tol", "1e-10", "--json", "-o", output)
+    found, true = json.loads(result.stdout), sj.solve(sj.load(file, gamma=0.95), exact=True)
+    assert (result.returncode, result.stderr, found) == (0, "", json.loads(output.read_text()))
+    assert (found["states"], found["policy"]) == (list(true.states), true.policy.to_list())
+    assert abs(found["values"] - true.values.astype(float)).max() <= found["error_bound"] + 1e-13 <= 1e-10
+
+
+@needs_mpi
+def test_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sj.save(random_model(20, 2, 2, 0.9).model(), "big.sojourn")
+    examples = re.findall(r"```python\n(.*?)```", (TESTS.parent / "docs" / "scale.md").read_text(), re.DOTALL)
+    result = run(2, "-c", "\n".join(examples))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "100.0 stay\n", "")
+    assert sum(len(np.load(part)) for part in tmp_path.glob("values-*.npy")) == 20
+
+
+@needs_mpi
+def test_petsc_options_on_one_rank(tmp_path):
+    trouble = "os.environ['PETSC_OPTIONS'] = '-ksp_type gmres'"
+    (tmp_path / "program.py").write_text(PROGRAM.format(start=OURS, trouble=trouble))
+    result = run(3, tmp_path / "program.py")
+    assert (result.returncode, result.stdout.count("solved")) == (0, 3)

@@ -16,6 +16,7 @@ from sojourn.backends.mpi.krylov import Krylov, user_chose_solver
 from sojourn.backends.mpi.world import world
 from sojourn.backends.parts import Parts
 from sojourn.backends.protocol import Effort, Sweep, Vector
+from sojourn.backends.striding import Strides
 from sojourn.backends.sweeps import Sweeper, sweeper_for
 from sojourn.kernels import compensated
 from sojourn.kernels.arrays import Array, Floats, Ints, frozen
@@ -47,8 +48,7 @@ class MpiBackend(HostVectors):
         self._room = self._halo.room()
         self._krylov = Krylov(rows, self.gamma, self.n_states, self.roundoff)
         self.rows = self._halo.rows
-        if rows.n_states:
-            self._parts, self._chains = Parts(rows.indptr.take(rows.offsets)), Chains(self.rows)
+        self._parts, self._chains = Parts(rows.indptr.take(rows.offsets)), Chains(self.rows)
 
     def close(self) -> None:
         """Free what PETSc holds for this backend and its twins."""
@@ -73,17 +73,13 @@ class MpiBackend(HostVectors):
         return self._world.total(float(vector.sum()))
 
     def greedy(self, v: Floats | None) -> Sweep:
-        seen = None if v is None else self._spread(v)
-        values, policy = np.empty(0), self.rows.pattern[0][:0].copy()
-        if self.rows.n_states:
-            sweep = self._sweeper.greedy(seen)  # its extremes take the first entries of `seen` for this rank's own
-            values, policy = sweep.values, sweep.policy
-        return Sweep(values, policy, *self.extremes(values if v is None else values - v))
+        """The sweeper's own extremes are of no use: it takes the first entries that it is given for its states'."""
+        sweep = self._sweeper.greedy(None if v is None else self._spread(v))
+        return Sweep(sweep.values, sweep.policy, *self.extremes(sweep.values if v is None else sweep.values - v))
 
     def propagate(self, policy: Ints, x: Floats) -> Floats:
-        seen, out = self._spread(x), np.empty(len(x))
-        if len(x):
-            self._chains.of(policy).step(self.gamma, NOTHING, seen, out)
+        out = np.empty(len(x))
+        self._chains.of(policy).step(self.gamma, NOTHING, self._spread(x), out)
         return out
 
     def evaluate(
@@ -95,24 +91,12 @@ class MpiBackend(HostVectors):
         if not 0 < size < math.inf:
             return rhs.copy()
         if self._mixes_fast and effort in ("quick", "full") and not transpose:
-            if (x := self._jacobi(policy, rhs, size, tol)) is not None:
+            step = Strides(self._chains, policy, self.gamma, rhs, self._spread, self._world.pooled)
+            patience = max(_KRYLOV_STEPS, self.choices)  # steps that cost less than one greedy sweep need no better way
+            if (x := linear.jacobi(step, rhs, self.gamma, tol, size, patience, self.gamma < 1)) is not None:
                 return x
             self._mixes_fast = False
         return None if effort == "quick" else self._krylov.solve(policy, rhs, tol, transpose, effort)
-
-    def _jacobi(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
-        chain = self._chains.of(policy) if len(rhs) else None
-        buffers, change = [np.empty(len(rhs)), np.empty(len(rhs))], np.empty(len(rhs))
-
-        def step(x: Floats) -> tuple[Floats, float, float]:
-            buffers.reverse()
-            seen = self._spread(x)
-            if chain is not None:
-                chain.step(self.gamma, rhs, seen, buffers[0])
-            return buffers[0], *self.extremes(np.subtract(buffers[0], x, out=change))
-
-        patience = max(_KRYLOV_STEPS, self.choices)  # steps that cost less than one greedy sweep need no better way
-        return linear.jacobi(step, rhs, self.gamma, tol, size, patience, self.gamma < 1)
 
     def sweep_in_place(self, v: Floats) -> None:
         raise NotImplementedError("A sweep in the order of the states is serial.")
@@ -140,4 +124,4 @@ class MpiBackend(HostVectors):
         def part(start: int, stop: int) -> float:
             return float(compensated.advantages.compiled(first + start, first + stop, *arrays))
 
-        return out, self._world.largest(max(self._parts.run(part)) if rows.n_states else 0.0)
+        return out, self._world.largest(max(self._parts.run(part)))

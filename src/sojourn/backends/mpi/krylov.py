@@ -23,8 +23,8 @@ _TIGHTEST = 1e-13  # relative tolerance of one solve
 
 
 def user_chose_solver() -> bool:
-    """Whether PETSc's options name a solver or a preconditioner. PETSc is not started only to ask."""
-    if not (os.environ.get("PETSC_OPTIONS") or "petsc4py.PETSc" in sys.modules):
+    """Whether PETSc's options name a solver or a preconditioner. If any rank may have options, all start PETSc."""
+    if not world().largest(bool(os.environ.get("PETSC_OPTIONS")) or "petsc4py.PETSc" in sys.modules):
         return False
     return any(petsc().Options().hasName(name) for name in ("ksp_type", "pc_type"))
 

@@ -8,17 +8,17 @@ import math
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
 
-from sojourn.backends.mpi.launch import end_all, guard_ranks, launched
+from sojourn.backends.mpi.launch import end_all, guard_ranks, launched, others_may_wait
 from sojourn.errors import ModelError, SojournError
 from sojourn.kernels.arrays import Array
-from sojourn.kernels.threads import share_cores, usable_cores
+from sojourn.kernels.threads import share_cores, thread_count, usable_cores
 
 T = TypeVar("T")
 
@@ -62,6 +62,14 @@ def petsc() -> Any:
     return PETSc
 
 
+@cache
+def leave() -> None:
+    """On exit, tell any rank that waits for this one, even if that takes starting MPI."""
+    with suppress(SojournError):  # where MPI cannot start, no rank waits
+        if others_may_wait():
+            world().leave()
+
+
 def check_index_range(count: int, what: str, remedy: str = "") -> None:
     """Refuse a count that PETSc's integers cannot hold."""
     if count >= 2**31 and _index_bits() < 64:
@@ -86,11 +94,15 @@ class World:
         if self.rank > 0:
             logging.getLogger("sojourn").disabled = True
         if self.size > 1:
-            atexit.register(self._leave)
+            atexit.register(leave)
 
     def each(self, value: T) -> list[T]:
         """Every rank's value."""
         return self.comm.allgather(value)
+
+    def pooled(self, items: list[T]) -> list[T]:
+        """All ranks' items, in their order."""
+        return [item for theirs in self.each(items) for item in theirs]
 
     def largest(self, value: float) -> float:
         return self.extremes(0.0, float(value))[1]
@@ -147,7 +159,7 @@ class World:
     def in_step(self) -> Iterator[None]:
         """Collective work. Its refusals arise on all ranks alike; any other error ends the job, caught or not."""
         with self.together():  # the ranks may arrive far apart, or not at all
-            pass
+            thread_count()  # a bad setting would otherwise be refused only by ranks that have it, and have states
         self._share_cores()
         try:
             yield
@@ -175,9 +187,9 @@ class World:
         failing, left, staying = (int(rank) if rank < self.size else None for rank in first)
         return failing, None if staying is None else left
 
-    def _leave(self) -> None:
+    def leave(self) -> None:
         """Answer every roll call until all ranks are leaving, so that none waits for this one for ever."""
-        while not self._mpi.Is_finalized() and self._roll_call(leaving=True)[1] is not None:
+        while self._roll_call(leaving=True)[1] is not None:
             pass
 
     def _share_cores(self) -> None:

@@ -59,8 +59,10 @@ def gathered_layout(naming: Naming, pairs: Ints, offsets: Ints, chosen: Ints) ->
     """What names the pairs `chosen`, which were gathered from each rank's `pairs`."""
     if naming.whole and (receivers.get() == "all" or world().size == 1):
         return naming.layout
-    codes = gathered(naming.own.action_codes(pairs).astype(np.int32))
-    return ChosenLayout(gathered_states(naming), offsets, naming.own.actions, codes, chosen=chosen)
+    own = naming.own
+    one_each = own.codes is None and len(pairs) == len(own.states)  # then no search for each pair's state is needed
+    codes = gathered((pairs - own.offsets[:-1] if one_each else own.action_codes(pairs)).astype(np.int32))
+    return ChosenLayout(gathered_states(naming), offsets, own.actions, codes, chosen=chosen)
 
 
 def gathered_choices(naming: Naming, own: Choices) -> tuple[Choices, Layout]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -137,7 +136,7 @@ def _with_all_actions(block: Model) -> Model:
     layout, ranks = block.layout, world()
     if layout.actions is None or ranks.size == 1:
         return block
-    actions = Labels(dict.fromkeys(itertools.chain(*ranks.each(list(layout.actions)))), "action")
+    actions = Labels(dict.fromkeys(ranks.pooled(list(layout.actions))), "action")
     if list(actions) == list(range(len(actions))):
         actions = Labels(len(actions), "action")
     places, codes = actions.positions(layout.actions), layout.codes
