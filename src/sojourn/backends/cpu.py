@@ -29,7 +29,7 @@ class CpuBackend(NumpyBackend):
 
     def __init__(self, rows: Rows, gamma: float) -> None:
         super().__init__(rows, gamma)
-        self.relaxes = self.choices <= 16 and rows.n_entries <= 128 * rows.n_states  # else evaluating is far cheaper
+        self.relaxes = self.choices <= 16  # else evaluating is far cheaper
         self._parts = Parts(rows.indptr.take(rows.offsets))
         self._chains = Chains(rows)
         self._evaluator = Evaluator(rows, self.gamma, self._chains)
@@ -83,7 +83,7 @@ class CpuBackend(NumpyBackend):
                 return False
         if self._evaluator.ordering.numbering is not None:
             self._chains.release()  # makes room for the renumbered copy
-        return self._relaxer.relax(self.r, self.gamma, v, policy, tol)
+        return self._relaxer.relax(self.r, self.gamma, v, policy, tol, budget=self._evaluator.cost / self.choices)
 
     def advantages(self, high: Floats, low: Floats) -> tuple[Floats, float]:
         out = np.empty(self.rows.n_pairs)

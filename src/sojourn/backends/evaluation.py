@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,7 @@ from sojourn.kernels import envelope, triangular
 from sojourn.kernels.arrays import Floats, Ints
 from sojourn.models.rows import Rows
 
-_KRYLOV_STEPS = 60  # about what a Krylov solve costs in Jacobi steps, on short rows
+_KRYLOV_STEPS = 35  # about what a Krylov solve costs in Jacobi steps, on short rows
 _WORTH_COMPACTING = 6  # Jacobi steps per policy
 _EARNED_GRACE = 12  # steps before they are judged, once they have worked: a few states may hold out at first
 _MANY_PRODUCTS = 30  # a Krylov solve that takes more is worth a fresh order
@@ -34,6 +35,7 @@ class Evaluator:
     def __init__(self, rows: Rows, gamma: float, chains: Chains) -> None:
         self._rows, self._gamma, self._chains = rows, gamma, chains
         self._mixes_fast, self._grace = True, 3
+        self.cost = math.inf  # of the last Krylov solve, in steps of one policy
         self._order: tuple[Ints, bool] | None = None  # and whether the model is smooth along it
         self._kept: tuple[bool, Factored] | None = None  # a model with one policy is factored once
 
@@ -87,6 +89,7 @@ class Evaluator:
             order, smooth = self._order = self._order or self._choose_order(chain, policy, v)
             self._kept = transpose, Factored(chain, self._gamma, order, _LUMPING * smooth, transpose)
         x, products = self._kept[1].solve(rhs, size, tol, patience=50)
+        self.cost = math.inf if x is None else 10 + 2.5 * products
         if rows.n_pairs > rows.n_states or x is None:
             self._kept = None
             if products > _MANY_PRODUCTS or rows.n_pairs <= _MANY_ACTIONS * rows.n_states:

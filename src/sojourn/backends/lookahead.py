@@ -18,13 +18,14 @@ _STEPS = 8  # per round
 _FREE_ROUNDS = 2  # after which the gap must be shrinking, or the horizon short
 _MOST_ROUNDS = 30
 _SHORT_HORIZON = 100
+_CONVERGING = 0.7  # the share of the gap that a round may leave, for another to follow
 _SETTLED = 0.05  # the share of states that still change action
 
 
 def look_ahead(
     greedy: Callable[[Floats], Sweep], chains: Chains, r: Floats, gamma: float, v: Floats, policy: Ints, tol: float
 ) -> bool:
-    """Whether the gap shrank. Only then are `v` and `policy` changed."""
+    """Whether the gap shrank, or a restless policy settled. Only then are `v` and `policy` changed."""
     x, spare, held = v.copy(), np.empty(len(v)), policy
     gaps: list[float] = []
     for done in range(1, _MOST_ROUNDS + 1):
@@ -34,11 +35,12 @@ def look_ahead(
             x, spare, gaps = spare, x, gaps or [high - low]
         sweep = greedy(x)
         gaps.append(sweep.high - sweep.low)
-        shrank, converging = gaps[-1] < gaps[0] / 2, tol < gaps[-1] < gaps[-2] / 2
+        shrank, converging = gaps[-1] < gaps[0] / 2, tol < gaps[-1] < _CONVERGING * gaps[-2]
         unsettled = np.count_nonzero(sweep.policy != held) >= _SETTLED * len(v)
         x, held = sweep.values, sweep.policy
         if not (converging or (unsettled and (shrank or done < _FREE_ROUNDS or 1 - gamma >= 1 / _SHORT_HORIZON))):
             break
-    if shrank:
+    helped = shrank or (done > _FREE_ROUNDS and not unsettled)
+    if helped:
         v[:], policy[:] = x + gamma / (1 - gamma) * (sweep.low / 2 + sweep.high / 2), held
-    return shrank
+    return helped

@@ -71,20 +71,20 @@ class Relaxer:
         """The sweeps to make whatever they bring. Evaluations that go on and on have lost the benefit of the doubt."""
         return max(self._calls - _TRUSTED_CALLS, 0) * _EVALUATION // 4
 
-    def relax(self, r: Floats, gamma: float, v: Floats, policy: Ints, tol: float) -> bool:
-        """Whether nothing moves by `tol` any more."""
+    def relax(self, r: Floats, gamma: float, v: Floats, policy: Ints, tol: float, budget: float) -> bool:
+        """Whether nothing moves by `tol` any more. `budget` is what an evaluation was seen to cost, in sweeps."""
         self._calls += 1
         if self._pause and not self._owed:  # a few sweeps across slow modes only roughen the policy
             self._pause -= 1
             return False
         rows = self._ordering.rows.with_rewards(r)
         if self._ordering.numbering is None:
-            return self._rounds(rows, gamma, v, policy, tol)
+            return self._rounds(rows, gamma, v, policy, tol, budget)
         order, position = self._ordering.numbering
         copy = renumbered(rows, order, position)
         shift = copy.offsets[:-1] - rows.offsets[order]
         new_v, new_policy = v[order], (policy[order] + shift).astype(policy.dtype)
-        settled = self._rounds(copy, gamma, new_v, new_policy, tol)
+        settled = self._rounds(copy, gamma, new_v, new_policy, tol, budget)
         v[order], policy[order] = new_v, new_policy - shift
         return settled
 
@@ -113,7 +113,7 @@ class Relaxer:
                 return apart, plan.blocks[group < 0]
         return [], plan.blocks
 
-    def _rounds(self, rows: Rows, gamma: float, v: Floats, policy: Ints, tol: float) -> bool:
+    def _rounds(self, rows: Rows, gamma: float, v: Floats, policy: Ints, tol: float, budget: float) -> bool:
         ordering, count = self._ordering, self._ordering.count
         records, drift = np.zeros((count, 3), dtype=np.int64), np.zeros(count)
         arrays = *self._dependencies(rows), records, drift, *rows.pattern, rows.p, rows.r, gamma, tol, v, policy
@@ -152,8 +152,8 @@ class Relaxer:
             rounds.append(now)
             if _settled(rounds, tol):
                 return True
-            worthwhile = spent < self._owed or _worth_going_on(rounds, span, tol, ordering.smooth)
-            if not (rounds[-1].largest < math.inf and worthwhile):
+            worthwhile = spent < budget and _worth_going_on(rounds, span, tol, ordering.smooth)
+            if not (now.largest < math.inf and (worthwhile or spent < self._owed)):
                 self._failures = self._failures + 1 if len(rounds) <= 4 and ordering.smooth else 0
                 self._pause = 10**self._failures - 1
                 break

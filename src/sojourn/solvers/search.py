@@ -188,7 +188,7 @@ class Search:
         stalled = shrink > 0.5 and before is not None and backend.relaxes
         stalled = stalled and backend.total(policy != before) < _FRONT * backend.n_states
         self._setbacks = self._setbacks + 1 if stalled else 0
-        if not backend.relaxes or (shrink < 0.05 and self._relaxations):  # sweeps cannot add to a fast finish
+        if not backend.relaxes or (shrink < 0.3 and self._relaxations):  # sweeps cannot add to a fast finish
             return self._corrected(policy, v, rhs, tol, "full")
         better = self._corrected(policy, v, rhs, tol, "quick") if self._setbacks < 2 else None
         return self._relaxed(policy, tol, goal) if better is None else better
