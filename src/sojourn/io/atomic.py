@@ -12,13 +12,8 @@ from sojourn.errors import ModelError
 from sojourn.io.text import PathLike
 
 
-@contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """A temporary path to write to. It replaces `path` if the block ends well, and is removed otherwise.
-
-    Nest several to write a set of files: none is replaced until all are written. A link is written through, and a
-    file that is replaced keeps its permissions.
-    """
+def writable(path: PathLike) -> Path:
+    """The file that a path leads to; or the refusal to write it, which a command can give before its work."""
     try:
         target = Path(os.path.realpath(Path(path).expanduser()))
         target.exists()
@@ -28,6 +23,17 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise ModelError(f"Cannot write {path}: there is no folder {Path(path).parent}. Create it first.")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise ModelError(f"Cannot write {path}: it is {'read-only' if target.is_file() else 'not a file'}.")
+    return target
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """A temporary path to write to. It replaces `path` if the block ends well, and is removed otherwise.
+
+    Nest several to write a set of files: none is replaced until all are written. A link is written through, and a
+    file that is replaced keeps its permissions.
+    """
+    target = writable(path)
     draft = target.with_name(f".{os.urandom(6).hex()}.part{Path(path).suffix}")
     try:
         draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
