@@ -93,7 +93,8 @@ def _by_residual(chain: Rows, gamma: float, start: Floats) -> tuple[Floats, floa
     x, residual, previous = np.zeros(n), start, math.inf
     with np.errstate(all="ignore"):
         while True:
-            tol = 1e-11 * float(abs(residual).max())
+            missing = RELATIVE_TARGET * float(x.max()) / previous  # the share of the last bound that may remain
+            tol = max(1e-11, 1e-3 * missing) * float(abs(residual).max())
             step = backend.evaluate(backend.upload(np.arange(n)), backend.upload(residual), tol, transpose=True)
             x = np.maximum(x + backend.download(step), 0)
             arriving = start + gamma * (x @ matrix)

@@ -186,7 +186,8 @@ class Search:
         tol = goal / 4 if tol < 10 * goal else tol
         before, self._held = self._held, policy
         stalled = shrink > 0.5 and before is not None and backend.relaxes
-        stalled = stalled and backend.total(policy != before) < _FRONT * backend.n_states
+        overdue = self.iterations - self._best_at > 2  # tied actions may change for ever without bringing news
+        stalled = stalled and (overdue or backend.total(policy != before) < _FRONT * backend.n_states)
         self._setbacks = self._setbacks + 1 if stalled else 0
         if not backend.relaxes or (shrink < 0.3 and self._relaxations):  # sweeps cannot add to a fast finish
             return self._corrected(policy, v, rhs, tol, "full")
