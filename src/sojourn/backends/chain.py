@@ -14,6 +14,7 @@ from sojourn.models.rows import Rows
 NOTHING = np.empty(0)
 
 _COPY_FROM = 3.0  # pairs per state; with fewer, a policy's rows lie close enough together as they are
+_LONG_ROWS = 12  # entries
 
 
 def _read_only(*arrays: np.ndarray) -> list[np.ndarray]:
@@ -56,7 +57,7 @@ class Chains:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._copies = rows.n_pairs >= _COPY_FROM * rows.n_states and rows.n_entries >= 4 * rows.n_pairs
-        self._compacted = self._copies
+        self._compacted, self._most = self._copies, 0.4  # the share of the matrix that a copy may take
         self._parts = Parts(rows.indptr.take(rows.offsets), rows.n_states / max(rows.n_pairs, 1))
         self._held = np.empty(0, dtype=rows.pattern[0].dtype)
         self._chain: Chain | None = None
@@ -83,7 +84,7 @@ class Chains:
         stops = np.empty(rows.n_states, dtype=indptr.dtype)
         self._parts.run(bellman.measure_slots.compiled, offsets, indptr, stops)
         starts = starts_of(stops).astype(indptr.dtype)
-        self._copies = starts[-1] <= 0.4 * rows.n_entries
+        self._copies = starts[-1] <= self._most * rows.n_entries
         if not self._copies:
             return None
         self._held = np.full(rows.n_states, rows.n_pairs, dtype=offsets.dtype)
@@ -91,10 +92,13 @@ class Chains:
         return Chain(starts[:-1], stops, *room, rows.ordered, Parts(starts))
 
     def compact(self) -> bool:
-        """From now on copy short rows too, as many steps are to come. Returns whether that is a change."""
-        if self._compacted or self._rows.n_pairs < _COPY_FROM * self._rows.n_states:
+        """Copy more readily from now on, as many steps are to come. Returns whether that is a change."""
+        rows = self._rows
+        long_rows = rows.n_entries >= _LONG_ROWS * rows.n_pairs  # skipping even every other one halves the speed
+        if self._compacted or rows.n_pairs < (1.5 if long_rows else _COPY_FROM) * rows.n_states:
             return False
         self._copies = self._compacted = True
+        self._most = 0.55 if long_rows else self._most
         return True
 
     def release(self) -> None:

@@ -51,7 +51,9 @@ def transition_frame(model: Model) -> pl.DataFrame:
 
 def _sparse_cells(values: pl.Series, rows: Any, size: int) -> pl.Series:
     """A column that is empty except in `rows`."""
-    return values.clear(size).scatter(pl.Series(rows, dtype=pl.Int64), values) if len(values) else values.clear(size)
+    places = pl.Series(rows, dtype=pl.Int64)
+    order = places.arg_sort()  # older Polars scatters text only in order
+    return values.clear(size).scatter(places.gather(order), values.gather(order)) if len(values) else values.clear(size)
 
 
 def _number_cells(numbers: Array) -> pl.Series:
