@@ -24,7 +24,7 @@ DRAW = """async ([json, width]) => {
 @pytest.fixture(scope="module")
 def draw(browser):
     page, errors = browser.new_page(), []
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda event: errors.append(event))
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.add_script_tag(content=get_plotlyjs())
     yield lambda figure, width: page.evaluate(DRAW, [figure.to_json(), width])

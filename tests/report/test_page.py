@@ -31,7 +31,7 @@ def show(context, tmp_path):
     """Opens a model's report on a phone. Any request, message in the console or sideways scrolling fails the test."""
     page, trouble, path = context.new_page(), [], tmp_path / "report.html"
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("pageerror", trouble.append)
+    page.on("pageerror", lambda event: trouble.append(event))
     page.on("request", lambda request: request.url.startswith((path.as_uri(), "data:")) or trouble.append(request.url))
 
     def opened(model, **options):
