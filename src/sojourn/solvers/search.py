@@ -50,6 +50,7 @@ class Search:
         self._held: Vector | None = None  # the policy evaluated last
         self._relaxations = self._setbacks = self._best_at = 0
         self._move_to(v)
+        self._least_reward = self.sweep.low if v is None else -math.inf  # that every state can be sure of, per step
 
     def _move_to(self, v: Vector | None) -> None:
         backend = self.backend
@@ -200,6 +201,8 @@ class Search:
         v, policy = self.sweep.values.copy(), policy.copy()
         if not self._relaxations and gamma < 1:  # from below, good news overtakes bad guesses
             v += gamma / (1 - gamma) * self.sweep.low
+            if backend.extremes(v)[0] < (floor := self._least_reward / (1 - gamma)):
+                v = v * (v >= floor) + floor * (v < floor)
             self._level = 0.0
         elif self._level:
             v += self._shared_change()
