@@ -271,6 +271,14 @@ def petsc_options_and_breakdowns(place):
 
 
 @case
+def even_blocks(place):
+    n = 2**31 - 1
+    assert sum(world().each(len(mpi.block(np.int32(n))))) == n
+    with pytest.raises(sj.ModelError, match="whole number"):
+        mpi.block(1e6)
+
+
+@case
 def more_states_than_petsc_can_count(place):
     n = 2**31 + 5
     P = sparse.csr_array(([1.0], np.array([n - 1]), np.array([0, 1])), shape=(1, n))

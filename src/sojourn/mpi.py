@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any, get_args
 
@@ -30,6 +31,9 @@ def size() -> int:
 
 def block(n_states: int) -> range:
     """This rank's part of `n_states` states that are shared evenly. Its `start` is `from_pairs`' `first_state`."""
+    if not isinstance(n_states, Integral) or n_states < 0:
+        raise ModelError(f"n_states is {n_states!r:.60}, but must be a whole number, 0 or more.")
+    n_states = int(n_states)  # a NumPy integer could overflow
     return range(n_states * rank() // size(), n_states * (rank() + 1) // size())
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import typer
 
+from sojourn.backends.mpi.launch import launched
 from sojourn.cli import commands, ranks
 from sojourn.errors import ModelError, SojournError
 
@@ -34,8 +35,8 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    """A result must not replace the model, log or policy that it comes from."""
+def _checking_output(command: Callable[..., None]) -> Callable[..., None]:
+    """Before the work: a result must be writable, and not replace the model, log or policy that it comes from."""
 
     @functools.wraps(command)
     def guarded(**given: Any) -> None:
@@ -45,6 +46,10 @@ def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
                 raise ModelError(
                     f"-o names the {name} itself, and the result would replace {value}. Give another file."
                 )
+        if output is not None and launched()[0] == 0:  # the other ranks' machines need not have its folder
+            from sojourn.io.atomic import writable
+
+            writable(output)
         command(**given)
 
     return guarded
@@ -71,7 +76,7 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [wanted] if wanted in names else names:
         command = importlib.import_module(f"{commands.__name__}.{name}").command
-        app.command(name)(command if name == "convert" else _sparing_inputs(command))
+        app.command(name)(command if name == "convert" else _checking_output(command))
     return app
 
 

@@ -73,14 +73,15 @@ class Share:
             return {key: value for key, value in given.items() if self._position(key) in self.states}
         if is_sparse(given):
             given = given.tocsr()
-        by_state = not isinstance(given, str) and hasattr(given, "__getitem__")
-        length = (given.shape if hasattr(given, "shape") else (len(given),))[:1] if by_state else ()
-        if length not in ((), (len(labels),), (len(self.states),)):
+        if isinstance(given, str) or not hasattr(given, "__getitem__") or getattr(given, "ndim", 1) == 0:
+            return given
+        length = given.shape[0] if hasattr(given, "shape") else len(given)
+        if length not in (len(labels), len(self.states)):
             raise ModelError(
-                f"{length[0]:,} entries are given by state. Give one for each of the {len(labels):,} states, or of "
+                f"{length:,} entries are given by state. Give one for each of the {len(labels):,} states, or of "
                 f"the {len(self.states):,} that rank {world().rank} holds."
             )
-        return given[own] if length == (len(labels),) else given
+        return given[own] if length == len(labels) else given
 
     def _position(self, key: Any) -> int:
         """Of a state, or of the state in a (state, action)."""
