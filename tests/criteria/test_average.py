@@ -170,6 +170,16 @@ def walk(up, down):
     return sparse.diags_array([down, stay, up], offsets=[-1, 0, 1])
 
 
+def test_the_bias_of_a_large_chain_that_mixes_fast():
+    """Rewards g + h - P h have the bias h. Each step is a mean of permutations, so all states are equally likely."""
+    n, rng = 4096, np.random.default_rng(0)
+    successors = np.stack([rng.permutation(n) for _ in range(4)], axis=1)
+    P = sparse.csr_array((np.full(4 * n, 0.25), successors.ravel(), 4 * np.arange(n + 1)))
+    h = rng.integers(1000, size=n).astype(float)
+    bias = sj.solve_average(sj.MRP(P, 7 + h - P @ h)).bias
+    assert abs(bias.values - (h - h.mean())).max() <= bias.error_bound <= 1e-8 * h.mean()
+
+
 def test_two_deep_wells_have_a_gain_and_a_refused_bias():
     n = 6000
     up = np.where(np.arange(n - 1) < n // 2, 0.24, 0.26)

@@ -176,7 +176,7 @@ def _euclidean(chain: Rows, gamma: float, matrix: Any) -> tuple[float, float]:
     dense = matrix.toarray()
     matrix = dense if chain.n_entries > n * n / 20 else matrix
     inverse, error = _inverse(chain, gamma, matrix, dense)
-    return _largest_stretch(matrix) * _largest_stretch(inverse), error + 30 * n * n * UNIT_ROUNDOFF
+    return _largest_stretch(matrix) * _largest_stretch(inverse), error + 20 * n * n * UNIT_ROUNDOFF
 
 
 def _inverse(chain: Rows, gamma: float, matrix: Any, dense: Floats) -> tuple[Floats, float]:

@@ -69,9 +69,8 @@ class Absorbing:
         return policy if mended is chosen else backend.upload(mended)
 
     def converge(
-        self, backend: Backend, method: str, target: Target, progress: Progress, slack: float = 0.0,
-        guess: Vector | None = None,
-    ) -> Answer:  # fmt: skip
+        self, backend: Backend, method: str, target: Target, progress: Progress, slack: float, guess: Vector = None
+    ) -> Answer:
         """Search until the bound meets the target, or float64 can do no better."""
         if guess is None and backend.choices == 1 and method == "auto" and not backend.small:
             guess = self._one_solve(backend, target)

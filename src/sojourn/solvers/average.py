@@ -175,6 +175,7 @@ def _attempts(rows: Rows, width: Width, floating: Floating) -> Iterator[Answer]:
     graph = Graph(rows)
     cycles = end_components(graph)
     resting = _resting_gain(graph, cycles) if cycles.count > 1 else None
+    graph = Graph(rows)  # without the lists of incoming moves
     shared = cycles.count == 1 or resting is not None
     if shared:
         yield _shared_gain(rows, cycles.members, resting, width, floating)

@@ -37,10 +37,8 @@ def find_bias(chain: Rows, floating: Floating) -> tuple[Floats, float]:
     if classes.count > 1:
         gains = best_gains(graph, classes, floating, _FINEST)
         level = chain.with_rewards(chain.r - gains.values)
-        rounding = (
-            chain.roundoff * (chain.rewards is not None) * abs(chain.r).max() + UNIT_ROUNDOFF * abs(level.r).max()
-        )
-        blur = gains.error_bound + float(rounding)
+        averaged = chain.roundoff * abs(chain.r).max() if chain.rewards is not None else 0.0
+        blur = gains.error_bound + float(averaged + UNIT_ROUNDOFF * abs(level.r).max())
     found = settle(level, replace(_FINEST, tol=2 * blur or None), floating.device, floating.progress)
     anchors, wait = _anchors(chain, classes, floating)
     h = found.relative_to(int(anchors[0]))

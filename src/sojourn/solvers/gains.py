@@ -9,33 +9,36 @@ import numpy as np
 from sojourn.graph.end_components import EndComponents
 from sojourn.graph.quotient import collapse
 from sojourn.graph.reach import Graph
-from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Ints, Mask
+from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Ints
 from sojourn.solvers.answer import Answer, Target
 from sojourn.solvers.arithmetic import Arithmetic, Gains
 from sojourn.solvers.potential import Width
 
 
 def gains_within(
-    graph: Graph, cycles: EndComponents, states: Mask, arithmetic: Arithmetic, policy: Ints, width: Width,
+    graph: Graph,
+    cycles: EndComponents,
+    arithmetic: Arithmetic,
+    policy: Ints,
+    width: Width,
     merged: EndComponents | None = None,
-) -> tuple[Gains, Ints]:  # fmt: skip
-    """The gains of the components that make up `states`, and each state's number among them. Fills in `policy`.
+) -> Gains:
+    """The gain of each of the `cycles`, in whose states `policy` is filled in.
 
     Each of the `merged` components inside them counts as one state.
     """
-    rows = graph.rows
-    component = EndComponents.numbered(cycles.of_state, states, cycles.inner).of_state
+    rows, states = graph.rows, cycles.members
     if merged is None and states.all() and cycles.inner.all():
-        gains = arithmetic.gains(rows, component, width)
+        gains = arithmetic.gains(rows, cycles.of_state, width)
         policy[:] = gains.policy
-        return gains, component
+        return gains
     merged = merged or EndComponents(0, np.full(rows.n_states, -1), np.zeros(rows.n_pairs, dtype=bool))
     quotient = collapse(graph, merged, states, cycles.inner)
     of_node = np.empty(quotient.rows.n_states, dtype=np.int64)
-    of_node[quotient.node[states]] = component[states]
+    of_node[quotient.node[states]] = cycles.of_state[states]
     gains = arithmetic.gains(quotient.rows, of_node, width)
     quotient.lift(graph, gains.policy, policy)
-    return gains, component
+    return gains
 
 
 def best_mean(
@@ -71,7 +74,7 @@ def best_gains(graph: Graph, cycles: EndComponents, arithmetic: Arithmetic, widt
     """The optimal gain of every state, and a policy that earns it. The bound may miss `width`: the caller checks."""
     rows = graph.rows
     policy = rows.offsets[:-1].astype(np.int64)
-    gains, _ = gains_within(graph, cycles, cycles.members, arithmetic, policy, width)
+    gains = gains_within(graph, cycles, arithmetic, policy, width)
     centre, error = middle(gains.low, gains.high)
     if cycles.inner.all() or not error < np.inf:
         return Answer(centre[cycles.of_state], policy, error, gains.iterations)

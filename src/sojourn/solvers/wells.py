@@ -59,9 +59,8 @@ class _LongSearch:
         weights, r = _decimals(rows.given), _decimals(rows.r)
         while (plan := _elimination(rows.take(policy))) is not None:
             order, products = plan
-            self._work += (products / 4 + 8 * rows.n_states) * (1 + (digits / 200) ** 2) + rows.n_entries * (
-                2 + digits / 100
-            )
+            eliminating = (products / 4 + 8 * rows.n_states) * (1 + (digits / 200) ** 2)
+            self._work += eliminating + rows.n_entries * (2 + digits / 100)
             if self._work > _WORK:
                 break
             self.iterations += 1
