@@ -183,7 +183,7 @@ def _inverse(chain: Rows, gamma: float, matrix: Any, dense: Floats) -> tuple[Flo
     """The inverse and its relative error in the 2-norm: LAPACK's if its residual is small, or else by reduction."""
     n = chain.n_states
     if n > _LANCZOS_STATES and 1 - gamma > _PLAIN_LEAK:
-        inverse = np.linalg.inv(dense)
+        inverse: Floats = np.linalg.inv(dense).astype(np.float64, copy=False)
         residual = abs(matrix @ inverse - np.eye(n)) + 4 * chain.roundoff * abs(inverse).max(axis=0)
         error = 1.01 * math.sqrt(residual.sum(axis=0).max() * residual.sum(axis=1).max())
         if error <= RELATIVE_TARGET:

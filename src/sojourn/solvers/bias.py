@@ -57,7 +57,7 @@ def _anchors(chain: Rows, classes: EndComponents, floating: Floating) -> tuple[I
         crowd, source = classes.members.astype(float), chain.entry_pairs()
         for _ in range(_CROWD_STEPS):
             crowd += np.bincount(chain.indices, chain.p * crowd[source], chain.n_states)
-        busiest = crowd.argmax(keepdims=True)
+        busiest = crowd.argmax(axis=0, keepdims=True)
         if (wait := quick_wait(chain, int(busiest[0]), floating.device)) <= _SHORT_WAIT * chain.n_states:
             return busiest, wait
     anchors = _most_visited(chain, classes, floating.device)
