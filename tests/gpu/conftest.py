@@ -1,6 +1,8 @@
 import pytest
 from emulated_gpu import emulated, gpu
 
+import sojourn.solvers.routes  # noqa: F401  (now, or it would keep what a test had patched)
+
 
 @pytest.fixture
 def cupy():

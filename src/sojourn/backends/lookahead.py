@@ -29,6 +29,8 @@ def look_ahead(
     x, spare, held = v.copy(), np.empty(len(v)), policy
     gaps: list[float] = []
     for done in range(1, _MOST_ROUNDS + 1):
+        if done > _FREE_ROUNDS:
+            chains.compact()
         chain, rewards = chains.of(held), r.take(held)
         for _ in range(_STEPS):
             low, high = chain.step(gamma, rewards, x, spare)
