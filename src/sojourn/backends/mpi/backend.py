@@ -24,6 +24,7 @@ from sojourn.models.rows import Rows
 
 _KRYLOV_STEPS = 200  # about what assembling a matrix and solving with it cost, in Jacobi steps
 _SWEEPS = 20  # in a round of relaxing: about as dear as a few Krylov steps
+_FIRST_ROUNDS = 12  # before any evaluation: that of a policy which goes round in circles is the dearest
 _CALM = 0.02  # of the busiest round: with fewer changes of action, evaluating is better
 
 
@@ -103,7 +104,7 @@ class MpiBackend(HostVectors):
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
         """Plain sweeps while many states change their action, but not for much longer than evaluating has taken."""
-        for _ in range(1 + self._krylov.steps // 4):
+        for _ in range(_FIRST_ROUNDS + self._krylov.steps // 4):
             sweep = self.greedy(v)
             for _ in range(_SWEEPS):
                 sweep = self.greedy(sweep.values)
