@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import datetime
+import functools
+from collections import namedtuple
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -35,6 +37,8 @@ def stored_label(label: Any) -> Any:
         return label
     if type(label) is tuple:
         return [stored_label(item) for item in label]
+    if isinstance(label, tuple) and hasattr(label, "_fields"):
+        return {f"{type(label).__name__}({', '.join(label._fields)})": stored_label(tuple(label))}
     if type(label) is frozenset:
         return {"frozenset": sorted(map(stored_label, label), key=repr)}
     if type(label) not in _KIND_OF:
@@ -50,9 +54,24 @@ def restored_label(value: Any, scalar: Callable[[Any], Any] = lambda value: valu
         return scalar(value)
     try:
         [(kind, text)] = value.items()
+        if str(kind).endswith(")") and isinstance(text, list):
+            return _named_tuple(kind, restored_label(text, scalar))
         return frozenset(restored_label(text, scalar)) if kind == "frozenset" else _KINDS[kind][1](str(text))
-    except (ValueError, KeyError, TypeError, ZeroDivisionError):
+    except (ValueError, KeyError, TypeError, ZeroDivisionError, SyntaxError):
         raise ModelError(f"{value!r:.60} is not a label. Expected text, a whole number or a list.") from None
+
+
+def _named_tuple(signature: str, entries: tuple[Any, ...]) -> Any:
+    return _tuple_class(signature)(*entries)
+
+
+@functools.lru_cache(maxsize=256)
+def _tuple_class(signature: str) -> Any:
+    """A stand-in for the user's class "Stock(shop, depot)". No module holds it, so it pickles by its signature."""
+    name, fields = signature.removesuffix(")").split("(")
+    made: Any = namedtuple(name, fields, rename=True)  # type: ignore[misc]
+    made.__reduce__ = lambda self: (_named_tuple, (signature, tuple(self)))  # type: ignore[method-assign, arg-type]
+    return made
 
 
 def stored_labels(labels: Labels, form: str) -> list[Any]:
