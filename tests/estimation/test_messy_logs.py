@@ -182,3 +182,33 @@ def test_one_stray_time_that_sets_the_step_is_named():
 def test_columns_of_no_use_are_refused(options, message):
     with pytest.raises(sj.ModelError, match=message):
         sj.estimate({"state": list("aba")}, **options)
+
+
+DAYS = pd.date_range("2023-10-01", periods=len(CLEAN))
+HARMLESS = {"month": DAYS.month, "Day": DAYS.day, "day_of_week": DAYS.day_of_week, "is_new_customer": DAYS.day > 9}
+HARMLESS |= dict.fromkeys(("waitTime", "visits per month", "revenue_per_user", "state_id", "ActionID"), DAYS.day % 3)
+
+
+@pytest.mark.parametrize("spare", [*({name: values} for name, values in HARMLESS.items()), {"user": [{}] * 120}])
+def test_a_harmless_column_changes_nothing(spare):
+    log = CLEAN.drop(columns=["id", "time"])
+    assert table(log.assign(**spare)) == table(log)
+
+
+def test_rows_with_their_next_state_need_no_id_if_episodes_come_whole():
+    log = CLEAN.drop(columns="time").rename(columns={"id": "episode"}).assign(next_state=np.roll(CLEAN["state"], -1))
+    fit = sj.estimate(log)
+    assert fit.n_transitions == len(log) and "id='episode'" in str(fit.diagnostics)
+    with pytest.raises(sj.ModelError, match="trajectories apart"):
+        sj.estimate(log.sample(frac=1, random_state=0))
+
+
+def test_neither_a_constant_date_nor_the_calendar_excuses_rows_in_reverse():
+    log = CLEAN.drop(columns="time").assign(birth_year=1980)
+    for name, times in (("order_date", DAYS), ("month", CLEAN["time"] + 1)):
+        with pytest.raises(sj.ModelError, match=f"'{name}' goes back"):
+            sj.estimate(log.assign(**{name: times})[::-1])
+
+
+def test_an_empty_column_is_not_taken_for_the_rewards():
+    assert not sj.estimate(CLEAN.drop(columns="reward").assign(remark=None), gamma=0.5).values.any()

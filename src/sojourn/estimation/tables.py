@@ -130,8 +130,7 @@ def read_long(source: Columns, roles: Mapping[str, Any], step: Step | None) -> T
     if table.count is not None:
         return table
     unnamed = {role for role, given in roles.items() if given is None and role not in names}
-    unnamed -= {"time"} if "next_state" in names else set()  # such rows need no order
-    return replace(table, findings=tuple(check_unused(source, names.values(), unnamed, table.id)))
+    return replace(table, findings=tuple(check_unused(source, names, unnamed, table.id)))
 
 
 def _period_names(source: Columns, wide: Any, role: str, used: Iterable[Any] = ()) -> list[Any]:
