@@ -144,3 +144,10 @@ def test_a_frame_gives_the_same_model_as_its_rows(name):
     plain, framed = sj.MDP.from_transitions(rows), sj.MDP.from_transitions(frame)
     assert framed.states == plain.states and framed.actions == plain.actions
     assert all(framed.matrix[(s, a), to] == 1 for s, a, to, _, _ in rows)
+
+
+def test_counts_whose_columns_happen_to_sum_near_100_or_to_1_are_not_transposed():
+    assert sj.MarkovChain([[80, 30], [21, 72]], normalize=True).P[0, 0] == pytest.approx(8 / 11)
+    assert sj.MarkovChain([[0, 1, 1], [1, 0, 0], [0, 0, 0]], normalize=True, terminal=[2]).P[0, 1] == 0.5
+    with pytest.raises(sj.ModelError, match="transposed"):
+        sj.MarkovChain([[33, 50, 0], [33, 10, 0], [33, 40, 100]], normalize=True)

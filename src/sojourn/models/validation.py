@@ -101,7 +101,7 @@ def validate(draft: Draft, terminal: Ints, normalize: bool, sense: str) -> tuple
         rows = _in_floats(draft.rows)
         sums = rows.row_sums()
         suspect = (as_given.as_matrix or not normalize) and not _all_within(sums, *_NEAR_ONE)
-        if suspect and (unit := _column_total(as_given, terminal)):
+        if suspect and (unit := _column_total(as_given, terminal, normalize)):
             faults += _transposed_rows(as_given, unit, normalize)
         else:
             faults += _bad_sums(draft, sums, normalize)
@@ -184,10 +184,10 @@ def _all_within(sums: Floats, low: float, high: float) -> bool:
     return bool(low <= sums.min(initial=1.0) and sums.max(initial=1.0) <= high)
 
 
-def _column_total(draft: Draft, terminal: Ints) -> int:
+def _column_total(draft: Draft, terminal: Ints, normalize: bool) -> int:
     """1, or 100 for percentages, if the columns of every action's matrix sum to that and its rows do not; else 0.
 
-    A terminal state's column may be empty.
+    A terminal state's column may be empty. Whole numbers to be rescaled are counts, unless most columns make just 100.
     """
     rows, given = draft.rows, as_floats(draft.rows.given)
     codes = np.maximum(draft.layout.action_codes(), 0).astype(np.int64)
@@ -202,6 +202,8 @@ def _column_total(draft: Draft, terminal: Ints) -> int:
     excused = np.isin(np.arange(rows.n_pairs) % rows.n_columns, terminal) & (columns == 0)
     if excused.all():
         return 0
+    if normalize and (given == np.rint(given)).all():
+        units = [100] if np.mean(columns[~excused] == 100) >= 0.5 else []
     for unit in units:
         columns_off = abs(columns[~excused] / unit - 1).max()
         if not columns_off <= 0.021:
