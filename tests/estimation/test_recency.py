@@ -64,3 +64,19 @@ def test_periods_follow_the_calendar(step, times, begins):
 def test_refusals(changes, options, complaint):
     with pytest.raises(sj.ModelError, match=complaint):
         sj.recency({"id": [1, 1], "time": ["2024-01-05", "2024-03-01"], "reward": [1, 2]} | changes, **options)
+
+
+def test_a_refund_is_no_purchase():
+    rows = {"id": [1, 1, 1, 2, 1], "time": [0, 1, 3, 2, 5], "reward": [-1, 5, -5, -9, 2]}
+    with pytest.raises(sj.ModelError, match=r"row 0 is -1\. Give refunds=True"):
+        sj.recency(rows)
+    expected = [(1, 2, "r1", 0), (1, 3, "r2", -5), (1, 4, "r3", 0), (1, 5, "r4", None)]
+    assert sj.recency(rows, refunds=True).rows() == expected
+    assert sj.recency(rows, refunds=False)["state"].to_list() == ["r1", "r1", "r2", "r1", "r2", "r1", "r2", "r3"]
+
+
+@pytest.mark.parametrize("form", [list, pl.Series, lambda texts: list(map(datetime.datetime.fromisoformat, texts))])
+def test_a_month_ends_by_the_local_clock(form):
+    times = form(["2024-01-31T23:30:00-05:00", "2024-02-29T23:30:00.5Z", "2024-04-01T00:30:00+02:00"])
+    log = sj.recency({"id": [1, 1, 1], "time": times, "reward": [5, 1, 2]})
+    assert [(day.month, *rest) for _, day, *rest in log.rows()] == [(2, "r1", 1), (3, "r1", 0), (4, "r2", None)]

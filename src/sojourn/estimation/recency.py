@@ -12,7 +12,7 @@ from sojourn.errors import ModelError
 from sojourn.estimation.coding import factorise, sort_keys
 from sojourn.estimation.sources import Columns, is_name, open_log
 from sojourn.estimation.times import Step, read_step, time_values
-from sojourn.kernels.arrays import Array, Floats, Ints, owners, starts_of
+from sojourn.kernels.arrays import Array, Floats, Ints, Mask, owners, starts_of
 from sojourn.models.numbers import read_count
 from sojourn.models.results import polars_frame
 
@@ -64,6 +64,8 @@ def recency(
     longest: int = 6,
     frequency: int = 1,
     until: Any = None,
+    refunds: bool | None = None,
+    sheet: str | None = None,
 ) -> Any:
     """Turn a list of purchases, visits or other events into a log for `estimate`, with states by recency.
 
@@ -76,6 +78,9 @@ def recency(
     - `frequency`: above 1, states also count how many of the last `longest` periods had a purchase, from 1 up to this
       number: "r1 f3".
     - `until`: when observation stopped, by default at the last purchase of all. Later purchases are left out.
+    - `refunds`: True if a negative reward is a refund, which lowers its period's reward but is no purchase; False if it
+      is a purchase at a loss. It must be given if the rewards have both signs.
+    - `sheet`: the sheet of a workbook that has several.
 
     The result is a Polars frame of id, time, state and reward. A customer has a row for every period after that of
     their first purchase, idle ones included. The last period may be incomplete, so it has a state but no reward.
@@ -86,14 +91,15 @@ def recency(
     """
     longest, frequency = read_count(longest, "longest", 1, 1000), read_count(frequency, "frequency", 1, 1000)
     roles = {"id": id, "time": time} | ({} if reward is False else {"reward": reward})
-    source, length = _open(purchases, roles), read_step(step)
+    source, length = _open(purchases, roles, sheet), read_step(step)
     ids, times, amounts = _read_columns(source, roles, length)
     calendar = _calendar(times, length)
     end = _last_time(times, calendar, source) if until is None else _read_end(until, times, length)
     seen, last = np.flatnonzero(times <= end), int(calendar.periods(end)[0])
     _, examples, customer = np.unique(sort_keys(ids, source.row_name)[seen], return_index=True, return_inverse=True)
+    bought = _purchases(amounts, refunds, source)[seen]
     ages, lengths = last - calendar.periods(times[seen]), np.zeros(len(examples), dtype=np.int64)
-    np.maximum.at(lengths, customer, ages)
+    np.maximum.at(lengths, customer, ages * bought)
     if not 0 < (count := lengths.sum(dtype=float)) <= MOST_ROWS:
         raise ModelError(
             f"Periods of {calendar.step} up to {end[0]} make {count:,.0f} rows after the first purchases; there "
@@ -102,7 +108,7 @@ def recency(
     starts = starts_of(lengths)
     owner, repeat = owners(starts), ages < lengths[customer]
     row = (starts[customer + 1] - 1 - ages)[repeat]
-    states = _states(np.bincount(row, minlength=len(owner)) > 0, starts[owner], longest, frequency)
+    states = _states(np.bincount(row[bought[repeat]], minlength=len(owner)) > 0, starts[owner], longest, frequency)
     age = starts[1:][owner] - np.arange(1, len(owner) + 1, dtype=starts.dtype)
     earned = np.where(age > 0, np.bincount(row, amounts[seen][repeat], len(owner)), np.nan)
     coded = factorise(ids)
@@ -112,13 +118,13 @@ def recency(
     return polars_frame({"reward": earned}).fill_nan(None).select(*columns, "reward")
 
 
-def _open(purchases: Any, roles: Mapping[str, Any]) -> Columns:
+def _open(purchases: Any, roles: Mapping[str, Any], sheet: str | None) -> Columns:
     for role, name in roles.items():
         if not is_name(name):
             raise ModelError(f"{role} is {name!r:.60}. Give the name of a column.")
     unused = dict.fromkeys(("reward", "action", "weight", "ended"), False)
     # A file's header is found as the row that names the state, for which the id stands in.
-    return open_log(purchases, {**unused, **roles, "state": roles["id"]})
+    return open_log(purchases, {**unused, **roles, "state": roles["id"]}, sheet)
 
 
 def _read_columns(source: Columns, roles: Mapping[str, Any], step: Step | None) -> tuple[Any, Array, Floats]:
@@ -131,6 +137,19 @@ def _read_columns(source: Columns, roles: Mapping[str, Any], step: Step | None) 
     for row in np.flatnonzero(~np.isfinite(amounts))[:1].tolist():
         raise ModelError(f"The reward in {place(row)} is missing or infinite. Give a number, or leave the row out.")
     return source.ids(names["id"]), time_values(source.columns[names["time"]], place, step, local=True), amounts
+
+
+def _purchases(amounts: Floats, refunds: bool | None, source: Columns) -> Mask:
+    """Which rows are purchases. A refund taken for one would make a customer who has left look active."""
+    if refunds not in (None, True, False):
+        raise ModelError(f"refunds is {refunds!r:.60}. Give True or False.")
+    if refunds is None and amounts.min() < 0 < amounts.max():
+        row = int(np.argmax(amounts < 0))
+        raise ModelError(
+            f"The reward in {source.row_name(row)} is {amounts[row]:g}. Give refunds=True if negative rewards are "
+            "refunds, or refunds=False if they are purchases at a loss."
+        )
+    return (amounts >= 0) | (not refunds)
 
 
 def _calendar(times: Array, step: Step | None) -> _Calendar:

@@ -142,8 +142,7 @@ def _moments(column: Any, place: Place, local: bool) -> Array:
     if library == "polars" and column.dtype == pl.Date:
         return column.to_numpy()
     if library == "polars" and not (isinstance(column.dtype, pl.Enum | pl.Object) or column.dtype.is_nested()):
-        column = column.dt.replace_time_zone(None) if local and column.dtype == pl.Datetime else column
-        return to_times(column, lambda row: sentence(place(row))).to_numpy()
+        return to_times(column, lambda row: sentence(place(row)), local).to_numpy()
     if library == "pandas" and column.dtype.kind == "M":
         return (column.dt.tz_localize(None) if local or column.dt.tz is None else column.dt.tz_convert(None)).to_numpy()
     if library == "pandas" and str(column.dtype).startswith("period"):
@@ -161,7 +160,7 @@ def _moments(column: Any, place: Place, local: bool) -> Array:
         raise ModelError(f"In {place(coded.first_row(code))}: the time has several parts. Give one number or date.")
     spans = all(isinstance(label, datetime.timedelta) for label in coded.labels)
     distinct = pl.Series("time", [label if spans else str(label) for label in coded.labels])
-    moments = to_times(distinct, lambda code: sentence(place(coded.first_row(code))))
+    moments = to_times(distinct, lambda code: sentence(place(coded.first_row(code))), local)
     return moments.extend_constant(None, 1).gather(coded.codes).to_numpy()
 
 

@@ -59,6 +59,7 @@ _DATES = {
 _CLOCK = (
     r"(?:[T ]|, |^)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?$"
 )
+_ZONE = r"(:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d:?(?:\d\d)?)$"
 _ISO = (
     "%Y-%m-%d",
     "%Y-%m-%dT%H:%M:%S%.f",
@@ -69,10 +70,10 @@ _ISO = (
 _EXPECTED_TIME = "Expected a number, or a date such as 2024-01-31 or 2024-01-31 14:30."
 
 
-def to_times(cells: pl.Series, place: Place = _by_position) -> pl.Series:
+def to_times(cells: pl.Series, place: Place = _by_position, local: bool = False) -> pl.Series:
     """A column as numbers if it holds numbers, and otherwise as `Datetime("us")`, in UTC where zones are given.
 
-    A month or quarter is its first day. Empty cells stay null.
+    A month or quarter is its first day. Empty cells stay null. With `local`, a zone's own clock is kept.
 
     >>> to_times(pl.Series(["31/01/2024", "01/02/2024 2:30 pm"])).cast(pl.String).to_list()
     ['2024-01-31 00:00:00.000000', '2024-02-01 14:30:00.000000']
@@ -80,6 +81,7 @@ def to_times(cells: pl.Series, place: Place = _by_position) -> pl.Series:
     if cells.dtype.is_numeric():
         return cells
     if cells.dtype in (pl.Date, pl.Datetime):
+        cells = cells.dt.replace_time_zone(None) if local and cells.dtype == pl.Datetime else cells
         return _in_utc(cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells)
     if cells.dtype in (pl.Duration, pl.Time):
         return cells.cast(pl.Duration("us")).cast(pl.Int64).cast(pl.Datetime("us"))
@@ -92,6 +94,8 @@ def to_times(cells: pl.Series, place: Place = _by_position) -> pl.Series:
         if whole.null_count() == cells.null_count():
             return whole
         return pl.Series(cells.name, to_numbers(cells, place, blank=np.nan), nan_to_null=True)
+    if local and cells.str.contains(_ZONE).any():
+        return to_times(cells.str.replace(_ZONE, "${1}"), place)
     for form in _ISO if re.match(r"\d{4}-\d\d-\d\d", sample) else ():
         if pl.Series([sample]).str.to_datetime(form, time_unit="us", strict=False)[0] is not None:
             moments = cells.str.to_datetime(form, time_unit="us", strict=False)
