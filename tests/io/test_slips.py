@@ -178,3 +178,7 @@ def test_an_action_that_appears_only_in_the_middle_of_a_long_table(load):
     rows = [f"s{state},{action},s{state},1,0\n" for state in range(1500) for action in ("stay", "go")]
     model = load(CHOICES + "".join([*rows[:1500], "s749,rare,s0,1,7\n", *rows[1500:]]))
     assert model.actions == ["stay", "go", "rare"] and model.r.sum() == model.r[1500] == 7
+
+
+def test_counts_beside_probabilities_are_not_taken_for_rewards(load):
+    assert not load("state,action,next_state,probability,count\na,x,b,1,10\nb,x,a,1,20\n").r.any()

@@ -11,6 +11,7 @@ import pytest
 from model_files import contents
 
 import sojourn as sj
+from sojourn.io import workbooks
 from sojourn.io.cells import to_numbers, to_times
 from sojourn.io.tables import open_table
 
@@ -401,3 +402,35 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
 def test_a_matrix_is_found_behind_a_cover_sheet(tmp_path):
     cover, matrix = [["Author", "me"], ["Date", "today"]], [[None, "a", "b"], ["a", 0, 1], ["b", 1, 0]]
     assert sj.load(workbook(tmp_path / "m.xlsx", cover, matrix)).states == ["a", "b"]
+
+
+def test_a_stray_cell_is_refused_before_its_sheet_is_filled(tmp_path, monkeypatch):
+    book = openpyxl.load_workbook(workbook(path := tmp_path / "m.xlsx", [["state", "next", "p"], ["a", "a", 1]]))
+    book.active["ZZ90000"].number_format = "0.00"
+    notes = book.create_sheet("Notes")
+    notes["A1"], notes["ZZ90000"] = "Notes", "stray"
+    book.save(path)
+    filled, rows = [], workbooks._rows
+    monkeypatch.setattr(workbooks, "_rows", lambda sheet, *rest: filled.append(sheet.height) or rows(sheet, *rest))
+    assert sj.load(path, sheet=book.active.title).states == ["a"]
+    with pytest.raises(sj.ModelError, match="sheet 'Notes', spans more than"):
+        sj.load(path)
+    assert max(filled) == 2
+
+
+def test_no_sheet_is_picked_from_several_tables(tmp_path):
+    book = openpyxl.load_workbook(workbook(path := tmp_path / "m.xlsx", [["state", "cost"], ["a", 1]]))
+    sales = book.create_sheet("Sales")
+    for row in (["id", "time", "reward"], [1, 1, 2], [1, 2, 3]):
+        sales.append(row)
+    book.copy_worksheet(sales)
+    book.save(path)
+    for read in (sj.load_table, sj.recency):
+        with pytest.raises(sj.ModelError, match="Pick one with sheet="):
+            read(path)
+    assert sj.recency(path, sheet="Sales").rows() == [(1, 2, "r1", None)]
+
+
+def test_load_table_keeps_codes_and_months_as_text(tmp_path):
+    (path := tmp_path / "t.csv").write_text("state,zip,month,share\na,01234,2024/02,1/4\nb,12345,2024/12,0\n")
+    assert sj.load_table(path).rows() == [("a", "01234", "2024/02", 0.25), ("b", "12345", "2024/12", 0)]

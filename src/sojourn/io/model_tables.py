@@ -107,7 +107,7 @@ def _read_transitions(table: Table, reward: str | None, ends_given: bool) -> Fou
     known = {paid, *columns.values()}
     unknown = [name for name in table.headers if name not in known and _is_unknown(table, name)]
     if paid is None and "action" in columns:
-        _refuse_unnamed_rewards(table, unknown)
+        _refuse_unnamed_rewards(table, [name for name in unknown if name.casefold() not in _WEIGHTS])
     if "ends" in columns and not ends_given and _flags(table, columns["ends"]).any():
         raise ModelError(
             f"{table.name}: the column {columns['ends']!r} may mean that the state is terminal, or that the next one "

@@ -160,7 +160,7 @@ def load_table(path: PathLike, sheet: str | None = None) -> pl.DataFrame:
 
     The file at `path` is read as `load` reads one, without its titles and footnotes; `sheet` picks one of a
     workbook's sheets. The first column holds labels. Any other that is mostly numbers, such as `0,25` or `$1,200`,
-    becomes floats. An empty cell is null.
+    becomes floats, unless it has codes such as `007` or `2024/02`. An empty cell is null.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -188,5 +188,7 @@ def load_table(path: PathLike, sheet: str | None = None) -> pl.DataFrame:
 
 
 def _mostly_numbers(column: Column) -> bool:
-    texts = column.filled().take(slice(HEAD_ROWS)).texts()
-    return 2 * sum(bool(readings(str(text))) for text in texts) > len(texts)
+    """Codes such as 007 are not, and neither are months and seasons such as 2024/02, though they read as ratios."""
+    texts = list(map(str, column.filled().take(slice(HEAD_ROWS)).texts()))
+    coded = any(re.fullmatch(r"0\d+|(19|20)\d\d/\d\d?|0\d/(19|20)\d\d", text) for text in texts)
+    return not coded and 2 * sum(bool(readings(text)) for text in texts) > len(texts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import zipfile
+from collections.abc import Iterable
 from typing import Any
 
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -24,14 +25,21 @@ _UNCOMPUTED = re.compile(
     rb'<((?:\w{1,20}:)?)c((?: [\w:]{1,20}="[^"<]*+")*+)>\s*+<\1f\b[^<>]*?(?:/>|>([^<]*+)</\1f>)'
     rb"\s*+(?:<\1v ?/>|<\1v></\1v>)?\s*+</\1c>"
 )
+_ROW_NUMBER = re.compile(rb' r="([0-9]{1,7})"')
+_COLUMN_LETTERS = re.compile(rb' r="([A-Z]{1,3})')
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})([0-9]{1,7})"[^<>]{0,200}+(?<!/)>(?!</)')
+_FAR_CORNER = b'<worksheet><sheetData><row r="1048576"><c r="XFD1048576"><v>0</v></c></row></sheetData></worksheet>'
 _FORMULA_TAG = re.compile(rb"f(?<=[<:]f)[ >/]")
 
 
 def read_workbook(source: Source, hints: Hints, title: str | None) -> Sheet:
-    """The sheet called `title`; else the one that the hints recognise; else the first with a table."""
+    """The sheet called `title`; else the one that the hints recognise; else the first with a table.
+
+    Without hints, any table is recognised.
+    """
     name = source.name
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(_with_formulas_shown(source)))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(_prepared(source)))
         sheet = book.get_sheet_by_name(_chosen(book, name, hints, title), load_merged_cells=True)
         rows, merges = _rows(sheet, name), sheet.merged_cell_ranges
     except (ModelError, MemoryError):
@@ -53,8 +61,12 @@ def _too_many_cells(name: str) -> ModelError:
     return ModelError(f"{name} spans more than {MOST_CELLS:,} cells. Clear stray cells, or save it as CSV.")
 
 
-def _with_formulas_shown(source: Source) -> bytes:
-    """The workbook with each formula that was never computed as its own text, so that it cannot pass for a blank."""
+def _prepared(source: Source) -> bytes:
+    """The workbook with each formula that was never computed as its own text, so that it cannot pass for a blank.
+
+    Calamine fills the whole rectangle between a sheet's cells. So a sheet that spans too many keeps just one far cell,
+    which takes no memory, and for which it is refused if it is read.
+    """
     original = source.start(source.size)
     archive = zipfile.ZipFile(io.BytesIO(original))
     unpacked = sum(part.file_size for part in archive.infolist())
@@ -63,7 +75,9 @@ def _with_formulas_shown(source: Source) -> bytes:
     changed = {}
     for name in archive.namelist():
         part = archive.read(name)
-        if _FORMULA_TAG.search(part) and (shown := _UNCOMPUTED.sub(_as_text_cell, part)) != part:
+        if b"sheetData" in part and _sprawls(part):
+            changed[name] = _FAR_CORNER
+        elif _FORMULA_TAG.search(part) and (shown := _UNCOMPUTED.sub(_as_text_cell, part)) != part:
             changed[name] = shown
     if not changed:
         return original
@@ -71,6 +85,19 @@ def _with_formulas_shown(source: Source) -> bytes:
         for name in dict.fromkeys(archive.namelist()):
             repacked.writestr(name, changed.get(name) or archive.read(name))
     return copy.getvalue()
+
+
+def _sprawls(part: bytes) -> bool:
+    """A quick look at all rows and columns clears most sheets. Those that are only formatted do not count."""
+
+    def span(columns: Iterable[bytes], rows: Iterable[bytes]) -> int:
+        widths = (sum((letter - 64) * 26**at for at, letter in enumerate(name[::-1])) for name in set(columns))
+        return max(widths, default=0) * max(map(int, rows), default=0)
+
+    if span(_COLUMN_LETTERS.findall(part), _ROW_NUMBER.findall(part)) <= MOST_CELLS:
+        return False
+    columns = (cell[1] for cell in _FILLED_CELL.finditer(part))
+    return span(columns, (cell[2] for cell in _FILLED_CELL.finditer(part))) > MOST_CELLS
 
 
 def _as_text_cell(cell: re.Match[bytes]) -> bytes:
@@ -111,13 +138,14 @@ def _promise(head: list[list[str]], hints: Hints) -> tuple[bool, bool, bool]:
     square = hints.matrix and any(
         heads_matrix(row, [below[0] for below in rows[at + 1 : at + 3]]) for at, row in enumerate(rows[:-2])
     )
-    return known or square, sum(len(row) > 1 for row in rows) > 1, bool(rows)
+    table = sum(len(row) > 1 for row in rows) > 1
+    return known or square or (table and hints.header is None), table, bool(rows)
 
 
 def _rows(sheet: CalamineSheet, name: str, most: int | None = None) -> list[list[str]]:
     height, width = (last + 1 for last in sheet.end or (0, 0))
-    if min(height, most or height) * width > MOST_CELLS:
-        raise _too_many_cells(name)
+    if height * width > MOST_CELLS:
+        raise _too_many_cells(f"{name}, sheet {sheet.name!r},")
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
     for row in rows:
         row[:] = [cell if type(cell) is str else _text(cell) for cell in row]

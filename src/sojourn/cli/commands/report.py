@@ -91,7 +91,10 @@ def _require_log(source: str, sheet: str | None, refusal: ModelError) -> None:
 
     if Path(source).suffix.lower() not in TABLE_SUFFIXES or not Path(source).is_file():
         raise refusal
-    table = open_table(source, sheet=sheet).frame
+    try:
+        table = open_table(source, lambda cells: "state" in map(str.casefold, cells), sheet=sheet).frame
+    except ModelError:
+        raise refusal from None
     if "probability" in map(column_named, table.columns) or table.is_empty() or str(table[0, 0]) in table.columns:
         raise refusal
     headers = {name.casefold() for name in table.columns}
