@@ -73,3 +73,14 @@ def test_a_large_cohort_follows_the_dense_product():
     P = np.random.default_rng(0).dirichlet(np.ones(60), 60)
     run = sj.cohort(sj.MarkovChain(P), 7, 5)
     assert abs(run.trace[5] - np.linalg.matrix_power(P, 5)[7]).max() <= run.error_bound < 1e-11
+
+
+def test_a_tie_with_a_dominated_strategy_is_dominated_too():
+    def run(cost, years):
+        return sj.cohort(sj.MarkovChain([[1]]), 0, 1, {"cost": {0: cost}, "years": {0: years}})
+
+    runs = {"none": run(0, 0), "this": run(4, 2), "that": run(4, 2), "most": run(5, 3), "same": run(5, 3)}
+    status = sj.cost_effectiveness(runs).status
+    assert list(status.values()) == ["frontier", *["extendedly dominated"] * 2, "frontier", "tied"]
+    with pytest.raises(sj.ModelError, match="both 'cost'"):
+        sj.cost_effectiveness(runs, effect="cost")

@@ -33,9 +33,9 @@ class CostEffectiveness(Shown):
     """Strategies in order of `cost` per person, with their `effect`. Each vector has its own `error_bound`.
 
     `status[name]` is "frontier"; "dominated" if another strategy is no dearer and no less effective; "extendedly
-    dominated" if a mix of two others is; or "tied" with one that the bounds cannot tell from it. Along the frontier,
-    `extra_cost` and `extra_effect` are the steps from the strategy before, and `icer` is their ratio: the incremental
-    cost-effectiveness ratio. Elsewhere these three are NaN.
+    dominated" if a mix of two others is; or "tied" with one on the frontier that the bounds cannot tell from it. Along
+    the frontier, `extra_cost` and `extra_effect` are the steps from the strategy before, and `icer` is their ratio: the
+    incremental cost-effectiveness ratio. Elsewhere these three are NaN.
     """
 
     cost: LabelledVector
@@ -111,6 +111,8 @@ def cost_effectiveness(runs: Mapping[Any, Cohort], cost: Any = "cost", effect: A
     if not isinstance(cost, Hashable) or not isinstance(effect, Hashable):
         raise ModelError("cost= and effect= take the names of rewards. Give the amounts to cohort, as rewards=.")
     effect = _other_reward(runs, cost) if effect is None else effect
+    if effect == cost:
+        raise ModelError(f"The cost and the effect are both {cost!r}. Name two different rewards.")
     (costs, cost_error), (effects, effect_error) = _per_person(runs, cost, "cost"), _per_person(runs, effect, "effect")
     order = np.lexsort((-effects, costs))
     names, costs, effects = Labels(Labels(runs).take(order), "strategy"), costs[order], effects[order]
@@ -152,10 +154,13 @@ def _per_person(runs: Mapping[Any, Cohort], reward: Any, role: str) -> tuple[Flo
 def _statuses(costs: Floats, effects: Floats, cost_margin: float, effect_margin: float) -> list[str]:
     """The lower convex hull of strategies in order of cost. Differences within the margins count as none."""
     status, undominated = ["frontier"] * len(costs), list[int]()
+    twins: dict[int, int] = {}
     for at in range(len(costs)):
         if undominated and effects[at] - effects[best := undominated[-1]] <= effect_margin:
             same = costs[at] - costs[best] <= cost_margin and effects[best] - effects[at] <= effect_margin
-            status[at] = "tied" if same else "dominated"
+            status[at] = "dominated"
+            if same:
+                twins[at] = best
             continue
         while undominated and costs[at] - costs[undominated[-1]] <= cost_margin:
             status[undominated.pop()] = "dominated"
@@ -172,4 +177,6 @@ def _statuses(costs: Floats, effects: Floats, cost_margin: float, effect_margin:
         while len(hull) > 1 and ratio(hull[-2], hull[-1], -1) > ratio(hull[-1], at, 1):
             status[hull.pop()] = "extendedly dominated"
         hull.append(at)
+    for at, twin in twins.items():
+        status[at] = "tied" if status[twin] == "frontier" else status[twin]
     return status
