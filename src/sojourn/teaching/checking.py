@@ -26,7 +26,7 @@ from sojourn.solvers.progress import Progress
 from sojourn.solvers.schedule import Schedule
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import read_tol, solve
-from sojourn.teaching.findings import Finding, Findings, Report
+from sojourn.teaching.findings import Check, Finding, Findings
 from sojourn.teaching.inspection import Reading, read_anything
 from sojourn.teaching.mistakes import Suspect, likely_mistakes
 from sojourn.teaching.operator import Operator, differences, maximising, q_values
@@ -56,14 +56,14 @@ def check(
     tol: float | None = None,
     policy: Any = None,
     **options: Any,
-) -> Report:
+) -> Check:
     """Every fault of a model at once, and of `values` if they are given. It never raises on bad input.
 
     `P` is a model, the path of a file, or probabilities in any form that a constructor takes; `options` are the
     constructors' and `load`'s. Values pass if they are right to the digits that they show, or within `tol` if that
     is given. Otherwise the report has their Bellman residual, and names the mistake that would produce them. `r`
     and `gamma` are the rewards and the discount, or override a model's. With a `policy`, the values are meant to be
-    that policy's. The result is a `Report`.
+    that policy's. The result is a `Check`.
 
     >>> [finding.code for finding in check([[0.5, 0.6], [-0.1, 1.1]], r=[1, 2, 3], gamma=1.5).findings]
     ['gamma', 'shape', 'negative_probability', 'row_sum']
@@ -80,7 +80,7 @@ def _ready(given: Any, _: Model) -> Any:
     return given
 
 
-def check_with(P: Any, r: Any, gamma: Any, options: dict[str, Any], claim: Claim) -> Report:
+def check_with(P: Any, r: Any, gamma: Any, options: dict[str, Any], claim: Claim) -> Check:
     """The work of `check`, which the command shares."""
     found, values, policy = Findings(), claim.values, claim.policy
     given = {name: each for name, each in options.items() if each is not None}
@@ -93,12 +93,12 @@ def check_with(P: Any, r: Any, gamma: Any, options: dict[str, Any], claim: Claim
     if isinstance(model, LQR):
         found.attempt("riccati", lambda: solve(model))
     if values is None:
-        return Report(list(found), model)
-    if model is None or not Report(found).ok:
+        return Check(list(found), model)
+    if model is None or not Check(found).ok:
         found.add(Finding("values_unchecked", "The values are not checked until the model is valid.", "warning"))
-        return Report(list(found), model)
+        return Check(list(found), model)
     measured = found.attempt("values", lambda: _check_values(reading, values, read_tol(claim.tol), found))
-    return Report(list(found), model, *(measured or ()))
+    return Check(list(found), model, *(measured or ()))
 
 
 def _check_discount(model: Model, found: Findings) -> None:

@@ -58,7 +58,7 @@ class Findings(list[Finding]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Shown):
+class Check(Shown):
     """The outcome of `check`. It is true when `ok`.
 
     `findings` lists the faults, and `model` is the model if it is valid. Given values, `residuals` is Tv - v per state,

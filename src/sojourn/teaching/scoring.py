@@ -63,10 +63,10 @@ class Score(Shown):
         return stacked(title, text_table(("measure", "figure"), lines, len(lines)))
 
 
-def score(exact: Solution | MDP, q: Any, start: Any = None) -> Score:
+def score(optimum: Solution | MDP, q: Any, start: Any = None) -> Score:
     """Measure learned Q-values against Q*, and their greedy policy against the best one.
 
-    `exact` is an MDP, or its solution if there are many tables to score. `q` is the result of `learn`, an array by
+    `optimum` is an MDP, or its solution if there are many tables to score. `q` is the result of `learn`, an array by
     state and action, or a mapping `{state: row}`, `{state: {action: q}}` or `{(state, action): q}`, in which what is
     left out is 0. It needs no row for a last terminal state, such as the "(end)" that `from_gymnasium` adds. An entry
     of -inf (inf for costs) is an action that the learner may not take, and is not measured. Of tied actions in a table,
@@ -80,7 +80,7 @@ def score(exact: Solution | MDP, q: Any, start: Any = None) -> Score:
     >>> round(result.regret, 6), result.mistakes
     (8.0, ['Facebook', 'Class 2'])
     """
-    solution = _optimum(exact)
+    solution = _solved(optimum)
     model = solution.model
     assert isinstance(model, MDP)
     rows, sign = model.rows, sign_of(model)
@@ -113,15 +113,15 @@ def score(exact: Solution | MDP, q: Any, start: Any = None) -> Score:
     )
 
 
-def _optimum(exact: Any) -> Solution:
-    model = require_model(exact.model if type(exact) is Solution else exact)
+def _solved(optimum: Any) -> Solution:
+    model = require_model(optimum.model if type(optimum) is Solution else optimum)
     if not isinstance(model, MDP):
         raise ModelError(f"This {type(model).__name__} has no actions, so it has no Q-values. For values, use check.")
-    if exact is model:
+    if optimum is model:
         return solve(model)
-    if not is_optimal(exact):
+    if not is_optimal(optimum):
         raise ModelError("This solution is a policy's, not the optimum. Give solve(model), or the model.")
-    solution: Solution = exact
+    solution: Solution = optimum
     return solution
 
 

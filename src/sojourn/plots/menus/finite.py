@@ -39,7 +39,7 @@ from sojourn.solvers.average import AverageSolution
 from sojourn.solvers.horizon import HorizonSolution, Plan
 from sojourn.solvers.solution import Solution
 from sojourn.solvers.verbs import solve
-from sojourn.teaching.findings import Report
+from sojourn.teaching.findings import Check
 
 
 def _under_policy(model: Model) -> Menu:
@@ -189,7 +189,7 @@ def _spectrum(spectrum: Spectrum) -> Menu:
 
 
 @menu_of.register
-def _checked(report: Report) -> Menu:
+def _checked(report: Check) -> Menu:
     if report.model is None:
         raise ModelError("The check found no valid model, so there is nothing to draw. Print it to see the findings.")
     residuals = {} if report.residuals is None else of(report.residuals, residuals=vectors.values_figure)
