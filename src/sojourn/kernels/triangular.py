@@ -4,7 +4,7 @@ With the states in some order, I - gamma P = A - L - U is approximated by (D - L
 divided by D. The order is cut into parts that threads factor independently; an entry that crosses parts is kept
 with L, its column shifted by n, so that it reads the finished backward solve from the second half of `work`.
 
-`even` is the unit vector that an equal residual in every state becomes. An `image` counts less its `shared` part along it.
+`even` is the unit vector that an equal residual in all states becomes. An `image` counts less its `shared` part of it.
 """
 
 import numpy as np
