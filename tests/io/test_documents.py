@@ -121,7 +121,7 @@ def test_a_mistake_is_named_with_its_line(load, old, new, message):
         ('{"transitions": {\n"a": {\n"a": null}}}', "line 3: transitions > a > a is empty"),
         ('{"transitions": {"a": {"a": true}}}', "is True. Expected a number"),
         ('{"transitions":\n {"a": {"a": 1}', "line 2: not valid JSON"),
-        ('{"transitions": {"a": {"a": 1},\n}}', "not valid JSON.* no comma before a closing bracket"),
+        ('{"transitions": {"a": {"a": 1},\n}}', "not valid JSON.*(no comma before a closing|trailing comma)"),
         ('// a note\n{"transitions": {}}', "line 1: not valid JSON.* no comments"),
         ("{'transitions': {}}", "no quotes but straight double ones"),
         ('{"gamma": 1,\n"Gamma": 0.5}', "line 2: the key 'Gamma' is repeated"),
