@@ -182,3 +182,8 @@ def test_an_action_that_appears_only_in_the_middle_of_a_long_table(load):
 
 def test_counts_beside_probabilities_are_not_taken_for_rewards(load):
     assert not load("state,action,next_state,probability,count\na,x,b,1,10\nb,x,a,1,20\n").r.any()
+
+
+def test_genotypes_are_three_states_even_if_nothing_leads_to_one(tmp_path):
+    (tmp_path / "mating.csv").write_text("state,next_state,probability\nGG,GG,1\nGg,GG,0.5\nGg,Gg,0.5\ngg,Gg,1\n")
+    assert sj.absorption(sj.load(tmp_path / "mating.csv")).steps["gg"] == pytest.approx(3)

@@ -57,10 +57,18 @@ def _refuse_stranded(draft: Draft) -> None:
     entered = np.zeros(len(states), dtype=bool)
     entered[draft.rows.indices] = True
     for group in [] if entered.all() else twins(states):
+        if _genotypes([str(states[state]) for state in group]):
+            continue
         for state in group:
             if not entered[state]:
                 pair = sorted([state, next(other for other in group if other != state)])
                 raise _slip(states, pair, f"nothing leads to {states[state]!r}", state)
+
+
+def _genotypes(names: list[str]) -> bool:
+    """AA, Aa and aa, in any letter: a notation, in whose chains it is usual that nothing leads to one of them."""
+    big, small = names[0][:1].upper(), names[0][:1].lower()
+    return set(names) == {big + big, big + small, small + small}
 
 
 def _refuse_lone_actions(draft: Draft) -> None:
