@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
+import gc
 import importlib
 import io
 import os
@@ -103,8 +105,16 @@ def in_option_terms(message: str, app: typer.Typer) -> str:
     return _ARGUMENT.sub(as_option, message)
 
 
+def _start_quickly() -> None:
+    """A small job is mostly imports, which leave little garbage to collect, and Typer's Pydantic needs no plug-ins."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+
+
 def main() -> None:
     """Bad input ends in one message on standard error and status 2."""
+    _start_quickly()
     app = build_app(*sys.argv[1:2])
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's code page may lack a label's letters
         sys.stdout.reconfigure(errors="backslashreplace")

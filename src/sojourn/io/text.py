@@ -52,6 +52,8 @@ def decode(data: bytes, name: str) -> str:
     >>> decode("café".encode("utf-16"), "menu.csv")
     'café'
     """
+    if data.isascii() and b"\0" not in data:  # loading chardet takes a third of a small command's time
+        return data.decode()
     import chardet
 
     page = os.environ.get("SOJOURN_CODE_PAGE") or (locale.getencoding() if os.name == "nt" else "utf-8")
