@@ -14,6 +14,7 @@ from sojourn.models.rows import Rows
 NOTHING = np.empty(0)
 
 _COPY_FROM = 3.0  # pairs per state; with fewer, a policy's rows lie close enough together as they are
+_CACHED_STATES = 150_000
 _LONG_ROWS = 12  # entries
 
 
@@ -51,6 +52,15 @@ class Chain:
         return Chain(indptr[:-1], indptr[1:], indices, flipped.data, False, self.parts)
 
 
+def _gains_nothing_from_threads(rows: Rows) -> bool:
+    """With few, scattered successors, passing a vector between cores costs more than reading it from one's cache."""
+    if not 0 < rows.n_states <= _CACHED_STATES or rows.n_entries >= 3 * rows.n_pairs:
+        return False
+    states = np.arange(0, rows.n_states, rows.n_states // 64 + 1)[:-1]
+    here, there = (rows.indices[rows.indptr[rows.offsets[each]]] for each in (states, states + 1))
+    return bool(np.count_nonzero(abs(here - there) > rows.n_states / 16) > len(states) / 2)
+
+
 class Chains:
     """Makes the chain of each policy in turn, copying only the rows that differ from the last one's."""
 
@@ -58,9 +68,13 @@ class Chains:
         self._rows = rows
         self._copies = rows.n_pairs >= _COPY_FROM * rows.n_states and rows.n_entries >= 4 * rows.n_pairs
         self._compacted, self._most = self._copies, 0.4  # the share of the matrix that a copy may take
-        self._parts = Parts(rows.indptr.take(rows.offsets), rows.n_states / max(rows.n_pairs, 1))
+        self._alone = _gains_nothing_from_threads(rows)
+        self._parts = self._share(rows.indptr.take(rows.offsets), rows.n_states / max(rows.n_pairs, 1))
         self._held = np.empty(0, dtype=rows.pattern[0].dtype)
         self._chain: Chain | None = None
+
+    def _share(self, before: Ints, weight: float = 1.0) -> Parts:
+        return Parts.whole(len(before) - 1) if self._alone else Parts(before, weight)
 
     def of(self, policy: Ints) -> Chain:
         """Valid until the next call."""
@@ -89,7 +103,7 @@ class Chains:
             return None
         self._held = np.full(rows.n_states, rows.n_pairs, dtype=offsets.dtype)
         room = np.empty(starts[-1], indices.dtype), np.empty(starts[-1])
-        return Chain(starts[:-1], stops, *room, rows.ordered, Parts(starts))
+        return Chain(starts[:-1], stops, *room, rows.ordered, self._share(starts))
 
     def compact(self) -> bool:
         """Copy more readily from now on, as many steps are to come. Returns whether that is a change."""

@@ -33,7 +33,7 @@ class CpuBackend(NumpyBackend):
         self._parts = Parts(rows.indptr.take(rows.offsets))
         self._chains = Chains(rows)
         self._evaluator = Evaluator(rows, self.gamma, self._chains)
-        self._unexplored = True
+        self._unexplored = rows.n_entries > rows.n_pairs  # where every move is certain, sweeps in place are as cheap
         self._latest: Floats | None = None  # values, from which to guess where the policy leads
 
     def with_rewards(self, r: Floats) -> Self:
