@@ -15,7 +15,7 @@ from sojourn.kernels import compensated, relaxation
 from sojourn.kernels.arrays import Array, Floats, Ints, segment_argmax, unsigned
 from sojourn.models.rows import Rows
 
-_JACOBI_STEPS = 100  # that are still cheaper than a factorisation which fills in
+_JACOBI_STEPS = 30  # about what a sparse factorisation costs
 _LOOKAHEAD = 15  # sweeps
 _ABREAST = 20  # entries that the interpreter adds up while NumPy takes one from every row
 
