@@ -22,7 +22,7 @@ _WINDOW = 6  # rounds over which a trend is judged
 _EVALUATION = 30  # about what evaluating a slow chain costs, in sweeps
 _TRUSTED_CALLS = 16  # by which policy iteration has usually ended
 _ARRIVAL = 0.05  # of the first round's largest change: a block that has moved less waits for the front to reach it
-_MOST_WORK = 2e9  # entries in one call, so that the caller can report progress
+_MOST_WORK = 2e10  # entries in one call, so that the caller can report progress
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Relaxer:
         def visit(blocks: Ints) -> tuple[int, int, float, float]:
             return relaxation.relax.compiled(blocks, clock, plan.backwards, arrival, *arrays)
 
-        while spent < min(500, _MOST_WORK / rows.n_entries + 20):
+        while spent < min(500 + math.sqrt(rows.n_states), _MOST_WORK / rows.n_entries + 20):
             if rounds and rounds[-1].active < 0.02:  # a thin front may be running against the order
                 plan = plan.reversed()
                 apart, after, due = [], plan.blocks, 0.0
