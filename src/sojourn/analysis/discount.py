@@ -17,6 +17,7 @@ from sojourn.analysis.occupancy import occupancy_matrix, occupancy_row
 from sojourn.backends.choice import check_device, gpu_if_faster, guarding_the_card
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
+from sojourn.kernels.blas import blas_threads_for
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
 from sojourn.models.numbers import Number, as_gamma, as_typed
@@ -175,8 +176,9 @@ def _euclidean(chain: Rows, gamma: float, matrix: Any) -> tuple[float, float]:
     n = chain.n_states
     dense = matrix.toarray()
     matrix = dense if chain.n_entries > n * n / 20 else matrix
-    inverse, error = _inverse(chain, gamma, matrix, dense)
-    return _largest_stretch(matrix) * _largest_stretch(inverse), error + 20 * n * n * UNIT_ROUNDOFF
+    with blas_threads_for(n):
+        inverse, error = _inverse(chain, gamma, matrix, dense)
+        return _largest_stretch(matrix) * _largest_stretch(inverse), error + 20 * n * n * UNIT_ROUNDOFF
 
 
 def _inverse(chain: Rows, gamma: float, matrix: Any, dense: Floats) -> tuple[Floats, float]:

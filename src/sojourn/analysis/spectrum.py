@@ -13,6 +13,7 @@ from sojourn.analysis.chains import as_chain
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.graph.classes import Classes, classes_of
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Array, Floats, Ints, frozen
+from sojourn.kernels.blas import blas_threads_for
 from sojourn.models.display import stacked, text_table
 from sojourn.models.finite import Model
 from sojourn.models.labels import Labels
@@ -120,7 +121,9 @@ def _by_class(model: Model, classes: Classes, count: int) -> Iterator[Eigenvalue
         if ceilings[number] <= floors[0]:
             return
         span = slice(starts[number], starts[number + 1])
-        found = eigenvalues(blocks[span, span], count, doubt)
+        block = blocks[span, span]
+        with blas_threads_for(block.shape[0]):
+            found = eigenvalues(block, count, doubt)
         if not found.errors.max() <= 1e-9 and classes.sizes[number] <= _EXACT_STATES:
             found = _exactly(model.rows, order[span])
         yield found

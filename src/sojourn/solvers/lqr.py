@@ -12,6 +12,7 @@ import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
+from sojourn.kernels.blas import blas_threads_for
 from sojourn.kernels.enclosures import Ball, Dyadic, positive
 from sojourn.models.lqr import LQR
 from sojourn.solvers.answer import Target
@@ -37,7 +38,7 @@ def solve_lqr(model: LQR, tol: float | None = None) -> LQRSolution:
     (3.0, 1.5)
     """
     target, best = Target(read_tol(tol)), None
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), blas_threads_for(len(model.A)):
         for solution in _solutions(model):
             if solution.error_bound <= target.allowance(_scale(solution)):
                 return solution

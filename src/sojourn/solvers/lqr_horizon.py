@@ -12,6 +12,7 @@ import numpy as np
 
 from sojourn.errors import AccuracyError, ModelError
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, frozen
+from sojourn.kernels.blas import blas_threads_for
 from sojourn.kernels.enclosures import Ball, Dyadic, positive
 from sojourn.models.lqr import LQR, read_form
 from sojourn.solvers.answer import RELATIVE_TARGET
@@ -45,7 +46,7 @@ def solve_lqr_horizon(model: _Schedule, steps: int | None, final: Any = None) ->
     K, P, X = np.empty((steps, m, n)), np.empty((steps + 1, n, n)), np.zeros((steps + 1, n, n))
     constant, constant_bound = np.zeros(steps + 1), np.zeros(steps + 1)
     P[-1], X[-1], constant[-1], constant_bound[-1] = _read_final(final, n)
-    with Progress() as progress, np.errstate(all="ignore"):
+    with Progress() as progress, np.errstate(all="ignore"), blas_threads_for(n):
         settled = _recurse(models, K, P, progress)
         if not _prove_definite(models[settled:], K[settled:], P[settled:], X[settled:]):
             K, P, X = _prove(models, K, P, X, progress)

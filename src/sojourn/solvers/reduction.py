@@ -9,18 +9,15 @@ one row by the share e changes no stationary weight, and no expected total of a 
 from __future__ import annotations
 
 import math
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from sojourn.graph.dissection import Dissection, Fill, affordable_dissection
 from sojourn.kernels import fronts
 from sojourn.kernels.arrays import UNIT_ROUNDOFF, Floats, Ints
+from sojourn.kernels.blas import blas_threads_for
 from sojourn.kernels.fronts import TINY
 from sojourn.kernels.readiness import compiling_pays
 from sojourn.models.results import DENSE_LIMIT
@@ -34,32 +31,9 @@ ONE_FRONT = 200  # up to here a compiled loop beats setting up anything else
 
 _BLOCK = 32
 _LARGE_FRONT = 128  # from here on BLAS repays the trip through Python
-_SHARED_FRONT = 2500  # and from here on it repays waking its threads
 _NO_UNDERFLOW = 1e-140  # products of factors this large are still normal numbers
 LONGEST_WAIT = 1e200  # steps; below this, what underflow takes from a move is lost in the rounding
 _HALVINGS = np.ldexp(1.0, -np.arange(1100))
-_BLAS_SETTING = threading.Lock()
-
-
-@cache
-def _blas() -> Any:
-    import scipy.linalg.blas  # noqa: F401  (the controller sees only what is loaded)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _threads_for(size: int) -> Iterator[None]:
-    """On a busy machine, BLAS's threads wait for each other ten times as long as a modest front takes."""
-    if size >= _SHARED_FRONT or not _BLAS_SETTING.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _blas().limit(limits=1):
-            yield
-    finally:
-        _BLAS_SETTING.release()
 
 
 def _row_by_row(matrix: Floats) -> None:
@@ -257,7 +231,7 @@ class SparseReduction(Reduction):
         )  # fmt: skip
         b = fronts.advance.compiled(0, False, *arrays)
         while b < len(sizes):
-            with _threads_for(int(sizes[b])):
+            with blas_threads_for(int(sizes[b])):
                 drift[b] = _reduce_front(front[: sizes[b] ** 2].reshape(sizes[b], -1), int(counts[b]), _compiled)
             b = fronts.advance.compiled(b, True, *arrays)
         del self._moves
