@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import stats
-from workloads import Workload, assemble
+from workloads import Workload, assemble, grid_moves
 
 
 def warehouse(side: int, seed: int = 0) -> Workload:
@@ -91,14 +91,7 @@ def maze(side: int, seed: int = 0) -> Workload:
     """Certain moves between walls, with one reward at the exit."""
     rng = np.random.default_rng(seed)
     n = side * side
-    y, x = np.divmod(np.arange(n), side)
-    moves = np.stack(
-        [
-            np.clip(y + dy, 0, side - 1) * side + np.clip(x + dx, 0, side - 1)
-            for dy, dx in [(-1, 0), (0, 1), (1, 0), (0, -1)]
-        ],
-        axis=1,
-    )
+    moves = grid_moves(side)
     wall = rng.random(n) < 0.3
     goal = n // 2 + side // 2
     wall[goal - 3 : goal + 4] = False

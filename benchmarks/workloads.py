@@ -38,6 +38,13 @@ def assemble(successors: np.ndarray, weights: np.ndarray, r: np.ndarray, actions
     return Workload(P, np.ascontiguousarray(r, dtype=float).ravel(), np.concatenate([[0], np.cumsum(actions)]), gamma)
 
 
+def grid_moves(side: int) -> np.ndarray:
+    """The cell above, to the right, below and to the left of each cell; itself where a border is in the way."""
+    y, x = np.divmod(np.arange(side * side), side)
+    steps = [(-1, 0), (0, 1), (1, 0), (0, -1)]
+    return np.stack([np.clip(y + dy, 0, side - 1) * side + np.clip(x + dx, 0, side - 1) for dy, dx in steps], axis=1)
+
+
 def garnet(n: int, seed: int = 0) -> Workload:
     """Random successors: mixes in a few steps, has no locality, and fills in under LU."""
     rng = np.random.default_rng(seed)
@@ -48,14 +55,7 @@ def grid(side: int, seed: int = 0) -> Workload:
     """A slippery grid with rough terrain and one goal: values travel a long way."""
     rng = np.random.default_rng(seed)
     n = side * side
-    y, x = np.divmod(np.arange(n), side)
-    moves = np.stack(
-        [
-            np.clip(y + dy, 0, side - 1) * side + np.clip(x + dx, 0, side - 1)
-            for dy, dx in [(-1, 0), (0, 1), (1, 0), (0, -1)]
-        ],
-        axis=1,
-    )
+    moves = grid_moves(side)
     successors = moves[:, [[a, (a + 1) % 4, (a + 3) % 4] for a in range(4)]]
     cost = np.where(rng.random(n) < 0.2, 10.0, 1.0)
     goal = rng.integers(n)

@@ -52,19 +52,19 @@ class Evaluator:
         return found and linear.factorised(chain, self._gamma, rhs, transpose, found[0].order)
 
     def quickly(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
-        if self._mixes_fast:
-            step = Strides(self._chains, policy, self._gamma, rhs)
-            long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 20), 3.0)  # only Jacobi vectorises
-            x = linear.jacobi(
-                step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1, self._grace
-            )
-            if x is not None:
-                if step.count >= _WORTH_COMPACTING:
-                    self._chains.compact()
-                    self._grace = _EARNED_GRACE
-                return x
-            self._mixes_fast = False
+        if self._mixes_fast and (x := self._jacobi(policy, rhs, size, tol)) is not None:
+            return x
+        self._mixes_fast = False
         return self._eliminate(self._chains.of(policy), rhs)
+
+    def _jacobi(self, policy: Ints, rhs: Floats, size: float, tol: float) -> Floats | None:
+        step = Strides(self._chains, policy, self._gamma, rhs)
+        long_rows = min(max(1.0, self._rows.n_entries / self._rows.n_pairs / 20), 3.0)  # only Jacobi vectorises
+        x = linear.jacobi(step, rhs, self._gamma, tol, size, _KRYLOV_STEPS * long_rows, self._gamma < 1, self._grace)
+        if x is not None and step.count >= _WORTH_COMPACTING:
+            self._chains.compact()
+            self._grace = _EARNED_GRACE
+        return x
 
     def reconsider(self) -> None:
         """The policy has changed so much that Jacobi steps deserve another try."""

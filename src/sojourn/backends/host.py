@@ -20,13 +20,6 @@ _LOOKAHEAD = 15  # sweeps
 _ABREAST = 20  # entries that the interpreter adds up while NumPy takes one from every row
 
 
-def _product(rows: Rows) -> Callable[[Floats], Floats]:
-    """v -> P v, for many calls."""
-    if rows.n_entries < 2000:  # spares a small model the import of SciPy
-        return rows.expect
-    return rows.matrix().__matmul__
-
-
 class HostVectors:
     """What the backends share whose vectors are NumPy arrays over the states of `rows`."""
 
@@ -68,7 +61,7 @@ class NumpyBackend(HostVectors):
 
     @cached_property
     def _expect(self) -> Callable[[Floats], Floats]:
-        return _product(self.rows)
+        return self.rows.expectation()
 
     def extremes(self, vector: Floats) -> tuple[float, float]:
         return float(vector.min()), float(vector.max())
@@ -97,7 +90,7 @@ class NumpyBackend(HostVectors):
         return linear.factorised(chain, self.gamma, rhs, transpose)
 
     def _jacobi(self, chain: Rows, rhs: Floats, tol: float) -> Floats | None:
-        expect = _product(chain)
+        expect = chain.expectation()
 
         def step(x: Floats) -> tuple[Floats, float, float]:
             out = rhs + self.gamma * expect(x)

@@ -3,12 +3,11 @@
 import time
 from typing import Any
 
-from sojourn.kernels.jit import SMALL, Kernel
+from sojourn.kernels.jit import SMALL, WITH_NUMBA, Kernel
 from sojourn.kernels.readiness import compiling_pays
 from sojourn.kernels.threads import in_parallel, thread_count
 
 _INTERPRETED = 6 * SMALL  # compiling a job's several kernels costs more than compiling one
-_WITH_NUMBA = 5000  # once that is loaded, reading a kernel from its cache costs no more than this
 _WORTH_A_THREAD = 150_000
 _PIECE = 100_000_000  # steps in one call, so that Ctrl-C is heard
 
@@ -18,7 +17,7 @@ class Effort:
 
     def __init__(self) -> None:
         self.steps = 0
-        self._interpreted = _WITH_NUMBA if compiling_pays(0) else _INTERPRETED
+        self._interpreted = WITH_NUMBA if compiling_pays(0) else _INTERPRETED
         self._began = time.monotonic()
         self._ready: set[str] = set()
 

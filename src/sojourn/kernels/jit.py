@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Loop)
 
 # Up to this many inner steps, interpreting a loop costs less than importing Numba.
 SMALL = 100_000
-_WITH_NUMBA = 5000  # up to this many, less than reading it from Numba's cache
+WITH_NUMBA = 5000  # up to this many, less than reading it from Numba's cache
 _TINY = 200  # and up to this many, less than calling a loop that is compiled already
 
 _REORDERING = {"reassoc", "contract"}
@@ -55,7 +55,7 @@ class Kernel:
         if steps <= _TINY:
             return self.python
         self._steps += steps
-        allowed = _WITH_NUMBA if "numba" in sys.modules else 5 * SMALL
+        allowed = WITH_NUMBA if "numba" in sys.modules else 5 * SMALL
         return self.python if self._compiled is None and steps <= SMALL and self._steps <= allowed else self.compiled
 
     def _compile(self) -> Loop:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -132,9 +133,13 @@ class Rows:
 
     def expect(self, v: Array) -> Array:
         """P v: the mean of `v` over the successors of each pair."""
+        return self.expectation()(v)
+
+    def expectation(self) -> Callable[[Array], Array]:
+        """`expect` as a function, which saves its set-up over many calls."""
         if self.rational or self.n_entries < SMALL_PRODUCT:
-            return np.add.reduceat(self.p * v[self.indices], self.indptr[:-1])
-        return self.matrix() @ v
+            return lambda v: np.add.reduceat(self.p * v[self.indices], self.indptr[:-1])
+        return self.matrix().__matmul__
 
     def touching(self, states: Mask) -> Mask:
         """The pairs that may lead into `states`."""

@@ -100,6 +100,7 @@ class MpiBackend(HostVectors):
         return None if effort == "quick" else self._krylov.solve(policy, rhs, tol, transpose, effort)
 
     def sweep_in_place(self, v: Floats) -> None:
+        """Never reached: a solve across ranks refuses method="gauss_seidel" before it starts."""
         raise NotImplementedError("A sweep in the order of the states is serial.")
 
     def relax(self, v: Floats, policy: Ints, tol: float) -> bool:
